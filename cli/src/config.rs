@@ -1,0 +1,55 @@
+//! `config.toml`: the settings that a person chooses.
+
+use std::{fs, io::ErrorKind};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use toml_edit::DocumentMut;
+
+use crate::paths::{Paths, write_private};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub server_url: Option<String>,
+    pub excluded_paths: Vec<String>,
+    pub allowed_paths: Vec<String>,
+    pub excluded_repos: Vec<String>,
+    pub allowed_repos: Vec<String>,
+    pub cwd_remap: Vec<Remap>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Remap {
+    pub from: String,
+    pub to: String,
+}
+
+impl Config {
+    /// A misspelt key is an error: passing over `exluded_paths` would record what its user meant to keep out.
+    pub fn load(paths: &Paths) -> Result<Self> {
+        toml::from_str(&read(paths)?).with_context(|| invalid(paths))
+    }
+
+    /// Changes the file, keeping its comments and layout. A change that would make it invalid is refused.
+    pub fn edit(paths: &Paths, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<Self> {
+        let mut document: DocumentMut = read(paths)?.parse().with_context(|| invalid(paths))?;
+        change(&mut document)?;
+        let text = document.to_string();
+        let config = toml::from_str(&text).with_context(|| invalid(paths))?;
+        write_private(&paths.config_file(), text)?;
+        Ok(config)
+    }
+}
+
+fn read(paths: &Paths) -> Result<String> {
+    match fs::read_to_string(paths.config_file()) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+        text => text.with_context(|| format!("cannot read {}", paths.config_file().display())),
+    }
+}
+
+fn invalid(paths: &Paths) -> String {
+    format!("{} is not valid", paths.config_file().display())
+}

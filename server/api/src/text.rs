@@ -1,0 +1,42 @@
+//! Shortening recorded text and numbers for display.
+
+/// `text` on one line, without control characters, cut with `…` to at most `most` characters.
+pub fn one_line(text: &str, most: usize) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+    let mut characters = words.flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);
+    let mut line: String = characters.by_ref().take(most).collect();
+    if characters.next().is_some() {
+        line.pop();
+        line.truncate(line.trim_end().len());
+        line.push('…');
+    }
+    line
+}
+
+/// `950`, `12.3k`, `4.5M`.
+pub fn compact(number: i64) -> String {
+    match number {
+        ..1_000 => number.to_string(),
+        1_000..999_950 => format!("{:.1}k", number as f64 / 1e3),
+        999_950..999_950_000 => format!("{:.1}M", number as f64 / 1e6),
+        _ => format!("{:.1}B", number as f64 / 1e9),
+    }
+}
+
+/// `120 ms`, `4.5 s`, `3m 20s`, `2h 05m`, `3d 4h`.
+pub fn duration(millis: i64) -> String {
+    let seconds = millis / 1000;
+    match seconds {
+        ..1 => format!("{millis} ms"),
+        1..60 => format!("{:.1} s", millis as f64 / 1000.0),
+        60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
+        3600..86_400 => format!("{}h {:02}m", seconds / 3600, seconds % 3600 / 60),
+        _ => format!("{}d {}h", seconds / 86_400, seconds % 86_400 / 3600),
+    }
+}
+
+/// `1 session`, `2 sessions`.
+pub fn counted(count: impl TryInto<i64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(i64::MAX);
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

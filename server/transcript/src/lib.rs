@@ -1,0 +1,12 @@
+//! Turns the records that coding agents write into neutral [`Fact`]s, and removes secrets from them. No I/O.
+//!
+//! Each agent has one [`Decoder`]. The server folds a source's records through a [`Fold`] as they arrive and keeps
+//! only narrow rows; to show an event it calls [`bodies`] on the one record that the row cites.
+
+mod agents;
+mod decoder;
+mod fact;
+pub mod redact;
+
+pub use decoder::{Decoder, Fold, Unread, bodies};
+pub use fact::*;
