@@ -3,14 +3,19 @@
 mod client;
 mod command;
 mod config;
+mod installation;
 mod output;
 mod paths;
+mod recorder;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
 fn main() -> ExitCode {
+    if let Some(code) = command::hook::shortcut() {
+        return code;
+    }
     let cli = command::Cli::parse();
     match cli.run() {
         Ok(code) => code,

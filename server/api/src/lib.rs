@@ -3,6 +3,7 @@
 //! A [`Session`] has one main thread and a thread for each subagent. A thread is a list of [`Event`]s, grouped into
 //! [`Turn`]s. Recorders send an agent's records as [`ingest::Shipment`]s, and everything else is derived from those.
 
+pub mod embedding;
 mod event;
 mod ids;
 pub mod ingest;

@@ -1,0 +1,1 @@
+//! The local installation and its server process.

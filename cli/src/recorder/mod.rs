@@ -1,0 +1,1 @@
+//! Ships what is new in the agents' files to the server.

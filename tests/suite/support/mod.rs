@@ -1,0 +1,4 @@
+//! What the tests are built from.
+
+pub mod installation;
+pub mod transcripts;
