@@ -1,6 +1,6 @@
 //! Calls to the server's REST API.
 
-use std::{env, fs, time::Duration};
+use std::{env, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use kcap_api::{Refusal, status::Scope};
@@ -8,7 +8,7 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::{Serialize, de::DeserializeOwned};
 use url::Url;
 
-use crate::{config::Config, paths::Paths};
+use crate::{config::Config, installation, paths::Paths};
 
 #[derive(Clone)]
 pub struct Client {
@@ -26,16 +26,20 @@ pub struct Refused {
 }
 
 impl Client {
-    /// A client of the configured server, with the least token that the caller needs.
+    /// A client of the configured server, with the least token that the caller needs. A local server that has died is
+    /// started again, and the first request waits for it.
     pub fn new(paths: &Paths, scope: Scope) -> Result<Self> {
         let url = match env::var("KCAP_URL") {
             Ok(url) if !url.is_empty() => url,
-            _ => Config::load(paths)?.server_url.context("kcap is not set up; run `kcap setup --local`")?,
+            _ => {
+                let url = Config::load(paths)?.server_url.context(installation::NOT_SET_UP)?;
+                installation::require_running(paths, &url)?;
+                url
+            }
         };
         let token = match env::var("KCAP_TOKEN") {
             Ok(token) if !token.is_empty() => token,
-            _ => fs::read_to_string(paths.token_file(scope))
-                .with_context(|| format!("there is no {scope} token; run `kcap local restart` to make one"))?,
+            _ => paths.read_token(scope)?,
         };
         Self::at(&url, token.trim())
     }

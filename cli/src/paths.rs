@@ -49,6 +49,13 @@ impl Paths {
         self.config_dir.join("tokens").join(scope.to_string())
     }
 
+    pub fn read_token(&self, scope: Scope) -> Result<String> {
+        let token = fs::read_to_string(self.token_file(scope));
+        let token =
+            token.with_context(|| format!("there is no {scope} token; run `kcap local restart` to make one"))?;
+        Ok(token.trim().to_owned())
+    }
+
     /// The installed binary, which hooks and the server run.
     pub fn binary(&self) -> PathBuf {
         self.root.join("bin/current/kcap")
@@ -56,6 +63,11 @@ impl Paths {
 
     pub fn data(&self) -> PathBuf {
         self.root.join("data")
+    }
+
+    /// Locks and sockets.
+    pub fn run(&self) -> PathBuf {
+        self.root.join("run")
     }
 
     pub fn spool(&self) -> PathBuf {

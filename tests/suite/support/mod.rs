@@ -1,4 +1,6 @@
 //! What the tests are built from.
 
+pub mod http;
 pub mod installation;
+pub mod ollama;
 pub mod transcripts;
