@@ -3,7 +3,7 @@
 use kcap_api::{Vendor, ingest::SourceKind};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Body, Reading};
+use crate::{Body, Reading, agents, json};
 
 /// Why a record was not understood. It stays in the archive, and is counted and reported.
 #[derive(Debug, thiserror::Error)]
@@ -14,6 +14,12 @@ pub enum Unread {
     Malformed(String),
     #[error("unknown record type {0}")]
     Unknown(String),
+}
+
+impl Unread {
+    pub(crate) fn unknown(kind: &str) -> Self {
+        Self::Unknown(if kind.is_empty() { "(none)".into() } else { kcap_api::text::one_line(kind, 60) })
+    }
 }
 
 /// Reads one agent's records. The implementing type is the state that is stored between batches: keep it small.
@@ -34,25 +40,60 @@ pub trait Decoder: Default + Serialize + DeserializeOwned + Send + 'static {
     }
 }
 
+/// A [`Decoder`] whose type is no longer known.
+pub(crate) trait Folding: Send {
+    fn next(&mut self, kind: SourceKind, record: &str) -> Result<Reading, Unread>;
+    fn state(&self) -> Vec<u8>;
+}
+
+impl<D: Decoder> Folding for D {
+    fn next(&mut self, kind: SourceKind, record: &str) -> Result<Reading, Unread> {
+        if kind == SourceKind::Sidecar {
+            return D::read_sidecar(record);
+        }
+        let (mut reading, clues) = D::read(record)?;
+        if reading.events.len() > usize::from(u16::MAX) {
+            return Err(Unread::Malformed("overfull".into()));
+        }
+        for (event, part) in reading.events.iter_mut().zip(0..=u16::MAX) {
+            event.part = part;
+        }
+        self.fold(&mut reading, clues);
+        Ok(reading)
+    }
+
+    fn state(&self) -> Vec<u8> {
+        serde_json::to_vec(self).unwrap_or_default()
+    }
+}
+
 /// A decoder part of the way through a transcript or a sidecar.
-pub struct Fold {}
+pub struct Fold {
+    kind: SourceKind,
+    decoder: Box<dyn Folding>,
+}
 
 impl Fold {
     /// Goes on from `state`, which is empty at the start of a source. `None` if kcap has no decoder for the agent.
-    pub fn resume(_vendor: &Vendor, _kind: SourceKind, _state: &[u8]) -> Option<Self> {
-        unimplemented!()
+    pub fn resume(vendor: &Vendor, kind: SourceKind, state: &[u8]) -> Option<Self> {
+        agents::find(vendor).map(|agent| Self { kind, decoder: (agent.resume)(state) })
     }
 
-    pub fn next(&mut self, _record: &str) -> Result<Reading, Unread> {
-        unimplemented!()
+    /// Reads the source's next record. A blank one says nothing.
+    pub fn next(&mut self, record: &str) -> Result<Reading, Unread> {
+        match &*json::tidy(record) {
+            "" => Ok(Reading::default()),
+            record => self.decoder.next(self.kind, record),
+        }
     }
 
     pub fn state(&self) -> Vec<u8> {
-        unimplemented!()
+        self.decoder.state()
     }
 }
 
 /// The bodies of a transcript record's events, in the order of [`crate::Event::part`].
-pub fn bodies(_vendor: &Vendor, _record: &str) -> Vec<Body> {
-    unimplemented!()
+pub fn bodies(vendor: &Vendor, record: &str) -> Vec<Body> {
+    let reading = agents::find(vendor).and_then(|agent| (agent.read)(&json::tidy(record)));
+    reading.into_iter().flat_map(|reading| reading.events).map(|event| event.body).collect()
 }

@@ -4,9 +4,14 @@
 //! only narrow rows; to show an event it calls [`bodies`] on the one record that the row cites.
 
 mod agents;
+mod build;
 mod decoder;
 mod fact;
+mod json;
+mod patch;
 pub mod redact;
+mod tool;
 
+pub use agents::display_name;
 pub use decoder::{Decoder, Fold, Unread, bodies};
 pub use fact::*;

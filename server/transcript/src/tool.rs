@@ -1,0 +1,107 @@
+//! Describes a tool call from its arguments, whose names agents largely share.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use kcap_api::{Action, EditKind, FileEdit, Hunk};
+use serde_json::value::RawValue;
+
+use crate::{
+    Body, Invocation,
+    json::{self, Content, Object, Raw, Strings, Text},
+    patch,
+};
+
+const COMMANDS: &[&str] = &["command", "cmd", "chars"];
+const PATHS: &[&str] = &["file_path", "filePath", "notebook_path", "absolute_path", "path", "dir_path", "paths"];
+const SUBJECTS: &[&str] = &["pattern", "query", "url", "description", "skill", "task_name", "subject", "prompt"];
+
+#[derive(Default, serde::Deserialize)]
+#[serde(transparent)]
+struct Arguments<'a>(#[serde(borrow)] BTreeMap<Cow<'a, str>, Raw<'a>>);
+
+impl<'a> Arguments<'a> {
+    fn raw(&self, names: &[&str]) -> Raw<'a> {
+        names.iter().find_map(|name| *self.0.get(*name)?)
+    }
+
+    fn text(&self, names: &[&str]) -> Option<String> {
+        self.raw(names).map(|raw| json::parse::<Text>(Some(raw)).into())
+    }
+
+    fn words(&self, names: &[&str]) -> Option<Vec<Cow<'a, str>>> {
+        Some(json::parse::<Strings>(self.raw(names)).0).filter(|words| !words.is_empty())
+    }
+
+    fn hunk(&self) -> Option<Hunk> {
+        let new = self.text(&["new_string", "newString", "new_source"])?;
+        Some(Hunk { old: self.text(&["old_string", "oldString"]).unwrap_or_default(), new })
+    }
+
+    fn edits(&self) -> Vec<FileEdit> {
+        if let Some(patch) = self.text(&["patchText", "patch", "input"]) {
+            return patch::edits(&patch);
+        }
+        let Some(path) = self.text(PATHS).filter(|path| !path.is_empty()) else { return Vec::new() };
+        let (kind, hunks) = match self.text(&["content"]) {
+            Some(new) => (EditKind::Write, vec![Hunk { old: String::new(), new }]),
+            None => {
+                let several: Content<Self> = json::parse(self.raw(&["edits"]));
+                (EditKind::Edit, several.blocks.iter().chain([self]).filter_map(Self::hunk).collect())
+            }
+        };
+        vec![FileEdit { path, kind, hunks }]
+    }
+
+    fn target(&self, action: Action) -> Option<String> {
+        let order = match action {
+            Action::Shell => return self.words(COMMANDS).map(|words| command_line(&words)),
+            Action::Read | Action::Edit => [PATHS, SUBJECTS],
+            Action::Ask => {
+                let questions: Content<Self> = json::parse(self.raw(&["questions"]));
+                return questions.blocks.first().unwrap_or(self).text(&["question"]);
+            }
+            _ => [SUBJECTS, PATHS],
+        };
+        order.into_iter().find_map(|names| self.words(names)).map(|words| words.join(" "))
+    }
+}
+
+/// The body of a call whose arguments are JSON.
+pub fn call(tool: &str, action: Action, arguments: Raw<'_>) -> Body {
+    let Object(named): Object<Arguments> = json::parse(arguments);
+    let text = arguments.map_or_else(String::new, |raw| match serde_json::from_str::<Strings>(raw.get()) {
+        Ok(strings) => strings.0.join("\n"),
+        Err(_too_deep) => raw.get().into(),
+    });
+    let target = named.target(action).unwrap_or_default();
+    let edits = match action {
+        Action::Edit => named.edits(),
+        // Models also run `apply_patch` as a shell command.
+        Action::Shell if target.contains("apply_patch") => patch::edits(&target),
+        _ => Vec::new(),
+    };
+    body(text, Invocation { tool: tool.into(), action, target, arguments: arguments.map(RawValue::to_owned), edits })
+}
+
+/// The body of a call whose whole input is `text`, such as a patch or a script.
+pub fn freeform(tool: &str, action: Action, target: &str, text: String, edits: Vec<FileEdit>) -> Body {
+    let name = if action == Action::Shell && target == text { "command" } else { "input" };
+    let arguments = serde_json::value::to_raw_value(&BTreeMap::from([(name, &text)])).ok();
+    body(text, Invocation { tool: tool.into(), action, target: target.into(), arguments, edits })
+}
+
+fn body(text: String, mut invocation: Invocation) -> Body {
+    if let ("", Some(edit)) = (&*invocation.target, invocation.edits.first()) {
+        invocation.target = edit.path.clone();
+    }
+    Body { text, invocation: Some(invocation), ..Body::default() }
+}
+
+/// A command as a person would type it, from the words of its process.
+pub fn command_line(words: &[Cow<'_, str>]) -> String {
+    match words {
+        [line] => line.to_string(),
+        [shell, flag, line] if shell.ends_with("sh") && matches!(&**flag, "-c" | "-lc") => line.to_string(),
+        _ => shlex::try_join(words.iter().map(|word| &**word)).unwrap_or_else(|_| words.join(" ")),
+    }
+}
