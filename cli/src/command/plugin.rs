@@ -1,16 +1,77 @@
-//! `kcap plugin`.
+//! `kcap plugin`: wires an agent to kcap, or unwires it.
 
-use std::process::ExitCode;
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use kcap_harness::Wiring;
+use serde::Serialize;
 
-use crate::paths::Paths;
+use super::import::AgentFlags;
+use crate::{installation, output, paths::Paths, recorder::Agent};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Add kcap's hooks, MCP server and skills to an agent (Claude Code by default), and record it from now on
+    Install(AgentFlags<true>),
+    /// Take them out again, and stop recording the agent. What was recorded stays
+    Remove(AgentFlags<true>),
+}
+
+#[derive(Serialize)]
+struct Outcome {
+    agent: &'static str,
+    folder: PathBuf,
+    wiring: Wiring,
+    notes: Vec<String>,
+}
 
 impl Args {
-    pub fn run(self, _paths: &Paths) -> Result<ExitCode> {
-        unimplemented!()
+    pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        let (AgentFlags(named), agents) = match &self.action {
+            Action::Install(named) => {
+                ensure!(paths.binary().exists(), installation::NOT_SET_UP);
+                (named, Agent::all(paths))
+            }
+            Action::Remove(named) => (named, Agent::everywhere(paths)?),
+        };
+        let named = if named.is_empty() { &["claude"][..] } else { named };
+        let (mut outcomes, mut code) = (Vec::new(), ExitCode::SUCCESS);
+        for agent in agents.into_iter().filter(|agent| named.contains(&agent.id())) {
+            let notes = match self.action {
+                Action::Install(_) => agent.wire(paths),
+                Action::Remove(_) => agent.unwire(paths).map(|()| Vec::new()),
+            };
+            match notes.and_then(|notes| Ok((notes, agent.wiring(paths)?))) {
+                Ok((notes, wiring)) if self.json => {
+                    outcomes.push(Outcome { agent: agent.id(), folder: agent.folder, wiring, notes })
+                }
+                Ok((notes, wiring)) => {
+                    let notes: String = notes.iter().map(|note| format!("\n  {note}")).collect();
+                    let report = format!("{} in {} is {wiring}.{notes}", agent.name(), agent.folder.display());
+                    writeln!(io::stdout(), "{}", output::safe(&report))?;
+                }
+                Err(error) => {
+                    output::error(&error);
+                    code = ExitCode::FAILURE;
+                }
+            }
+        }
+        if self.json {
+            output::json(&serde_json::json!({"agents": outcomes}))?;
+        }
+        Ok(code)
     }
 }

@@ -1,0 +1,82 @@
+//! Reads OpenCode's session tables. The same file holds its credentials, which are never selected.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::Result;
+use kcap_api::{Time, ingest::SourceKind};
+use rusqlite::{Connection, OpenFlags, types::ValueRef};
+use serde_json::{Map, Value};
+
+use super::{Entry, message_rows};
+use crate::{Layout, Rows, Source, source::stamp_of};
+
+/// The columns of `session` that are kept, where a version has them. `share_url` grants access, and stays out.
+const SESSION_COLUMNS: [&str; 9] =
+    ["title", "directory", "parent_id", "time_created", "time_updated", "version", "agent", "model", "revert"];
+
+/// A revised row does not always touch its session. `octet_length` answers from a row's header, without its text.
+const STAMPS: &str = "
+    SELECT id, time_updated, octet_length(title),
+        (SELECT coalesce(sum(time_updated + octet_length(data)), 0) FROM message WHERE session_id = session.id),
+        (SELECT coalesce(sum(time_updated + octet_length(data)), 0) FROM part WHERE session_id = session.id)
+    FROM session";
+
+fn open(path: &Path) -> Result<Connection> {
+    // With no log beside it nobody is using the database, and an ordinary reader would leave one behind.
+    let in_use = ["db-wal", "db-journal"].iter().any(|extension| path.with_extension(extension).exists());
+    let escaped: String = path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
+    let address = format!("file:{escaped}?{}", if in_use { "mode=ro" } else { "immutable=1" });
+    let database = Connection::open_with_flags(address, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?;
+    database.busy_timeout(Duration::from_secs(2))?;
+    Ok(database)
+}
+
+pub fn sources(path: &Path) -> Result<Vec<Source>> {
+    let database = open(path)?;
+    let mut query = database.prepare(STAMPS)?;
+    let sources = query.query_map([], |row| {
+        let (thread, updated): (String, i64) = (row.get(0)?, row.get(1)?);
+        let stamp = stamp_of(&[updated, row.get(2)?, row.get(3)?, row.get(4)?]);
+        Ok(Source {
+            key: format!("opencode/{thread}"),
+            kind: SourceKind::Transcript,
+            layout: Layout::Rows,
+            path: path.to_owned(),
+            thread,
+            stamp,
+            extent: stamp,
+            modified_at: Time::from_millis(updated).unwrap_or_default(),
+        })
+    })?;
+    Ok(sources.collect::<Result<_, _>>()?)
+}
+
+pub fn session(source: &Source) -> Result<Value> {
+    let fields = open(&source.path)?.query_row("SELECT * FROM session WHERE id = ?", [&source.thread], |row| {
+        let field = |name: &str| match row.get_ref(name).ok()? {
+            ValueRef::Integer(number) => Some(number.into()),
+            ValueRef::Text(text) => Some(String::from_utf8_lossy(text).into()),
+            _ => Some(Value::Null),
+        };
+        Ok(SESSION_COLUMNS.iter().filter_map(|&name| Some((name.to_owned(), field(name)?))).collect::<Map<_, _>>())
+    })?;
+    Ok(fields.into())
+}
+
+pub fn messages(source: &Source) -> Result<Rows> {
+    let database = open(&source.path)?;
+    let sql = "SELECT id, data FROM message WHERE session_id = ? ORDER BY time_created, id";
+    let messages = entries(&database, sql, &source.thread)?;
+    Ok(Box::new(messages.into_iter().flat_map(move |message| {
+        let parts = entries(&database, "SELECT id, data FROM part WHERE message_id = ? ORDER BY id", &message.0);
+        message_rows(parts.map(|parts| (message, parts)))
+    })))
+}
+
+fn entries(database: &Connection, sql: &str, owner: &str) -> Result<Vec<Entry>> {
+    let mut query = database.prepare_cached(sql)?;
+    let entries = query.query_map([owner], |row| {
+        Ok((row.get(0)?, String::from_utf8_lossy(row.get_ref(1)?.as_bytes().unwrap_or_default()).into_owned()))
+    })?;
+    Ok(entries.collect::<Result<_, _>>()?)
+}

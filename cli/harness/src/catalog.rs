@@ -1,0 +1,197 @@
+//! The sources in one agent's folder, and the session that each belongs to.
+
+use std::{
+    collections::HashMap,
+    fs::{self, Metadata},
+    io::{self, ErrorKind},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use kcap_api::{AgentId, SessionId, Time, ingest::SourceKind};
+
+use crate::{Harness, Source, Thread};
+
+/// Deeper than any agent nests its folders. It ends a loop of symbolic links.
+const DEEPEST_FOLDER: usize = 12;
+/// Ends a loop of threads that name each other as parents.
+const DEEPEST_SUBAGENT: usize = 64;
+
+pub struct Catalog {
+    pub harness: &'static dyn Harness,
+    folder: PathBuf,
+    sources: HashMap<String, Source>,
+    /// The keys of each thread's sources.
+    threads: HashMap<String, Vec<String>>,
+    /// What [`Harness::describe`] said of a transcript, by its key.
+    described: HashMap<String, Thread>,
+    /// What could not be listed, and why. Whoever reports these takes them out.
+    pub unreadable: Vec<(PathBuf, anyhow::Error)>,
+}
+
+/// Where a source's records go. All but `agent_id` describe the session's main thread.
+#[derive(Debug, Clone)]
+pub struct Identity {
+    pub session_id: SessionId,
+    pub agent_id: Option<AgentId>,
+    pub cwd: Option<String>,
+    pub remote: Option<String>,
+    pub started_at: Option<Time>,
+}
+
+impl Catalog {
+    /// An empty catalog; [`Self::scan`] fills it.
+    pub fn new(harness: &'static dyn Harness, folder: &Path) -> Self {
+        Self {
+            harness,
+            folder: folder.to_owned(),
+            sources: HashMap::new(),
+            threads: HashMap::new(),
+            described: HashMap::new(),
+            unreadable: Vec::new(),
+        }
+    }
+
+    pub fn roots(&self) -> Vec<PathBuf> {
+        self.harness.roots(&self.folder)
+    }
+
+    /// Whether a path is at or under a root.
+    pub fn holds(&self, path: &Path) -> bool {
+        self.roots().iter().any(|root| is_within(path, root))
+    }
+
+    /// Lists everything afresh, and returns the folders that it entered.
+    pub fn scan(&mut self) -> Vec<PathBuf> {
+        self.sources.clear();
+        self.threads.clear();
+        let mut folders = Vec::new();
+        self.update(&self.folder.clone(), &mut |folder| folders.push(folder.to_owned()));
+        folders
+    }
+
+    /// Lists again whatever of the agent's is at or under `path`, and returns the keys found. `entering` hears of each
+    /// folder before it is listed.
+    pub fn update(&mut self, path: &Path, entering: &mut dyn FnMut(&Path)) -> Vec<String> {
+        let mut found = Vec::new();
+        for root in self.roots() {
+            let start = if root.starts_with(path) { &root } else { path };
+            if is_within(start, &root) {
+                self.visit(start, fs::metadata(start), 0, entering, &mut found);
+            }
+        }
+        found
+    }
+
+    fn visit(
+        &mut self,
+        path: &Path,
+        metadata: io::Result<Metadata>,
+        depth: usize,
+        entering: &mut dyn FnMut(&Path),
+        found: &mut Vec<String>,
+    ) {
+        let visited = metadata.map_err(anyhow::Error::from).and_then(|metadata| {
+            if metadata.is_file() {
+                self.add_file(path, &metadata, found)?;
+            } else if metadata.is_dir() && depth < DEEPEST_FOLDER {
+                entering(path);
+                for entry in fs::read_dir(path)? {
+                    let entry = entry?;
+                    let path = entry.path();
+                    let metadata = if entry.file_type()?.is_symlink() { fs::metadata(&path) } else { entry.metadata() };
+                    self.visit(&path, metadata, depth + 1, entering, found);
+                }
+            }
+            Ok(())
+        });
+        match visited {
+            Err(error) if !is_gone(&error) => self.unreadable.push((path.to_owned(), error)),
+            _ => (),
+        }
+    }
+
+    fn add_file(&mut self, path: &Path, metadata: &Metadata, found: &mut Vec<String>) -> Result<()> {
+        let below = path.strip_prefix(&self.folder)?.to_string_lossy();
+        let parts: Vec<&str> = below.split('/').collect();
+        for source in self.harness.sources(path, &parts, metadata)? {
+            found.push(source.key.clone());
+            match self.sources.get(&source.key) {
+                // Two copies under one key would take turns to look rewritten, so the longer one stands for both.
+                Some(copy) if copy.path != source.path && copy.extent >= source.extent && copy.path.exists() => {
+                    continue;
+                }
+                Some(_) => (),
+                None => self.threads.entry(source.thread.clone()).or_default().push(source.key.clone()),
+            }
+            self.sources.insert(source.key.clone(), source);
+        }
+        Ok(())
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.sources.values()
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Source> {
+        self.sources.get(key)
+    }
+
+    /// A thread's transcript and side files.
+    pub fn of_thread(&self, thread: &str) -> impl Iterator<Item = &Source> {
+        self.threads.get(thread).into_iter().flatten().filter_map(|key| self.sources.get(key))
+    }
+
+    /// Finds a source's session, by reading the start of its thread's transcript and of those above it. `None` means
+    /// that too little is written to tell.
+    pub fn identify(&mut self, source: &Source) -> Result<Option<Identity>> {
+        let own = match source.kind {
+            SourceKind::Transcript => self.describe(source)?,
+            _ => self.thread(&source.thread)?,
+        };
+        let Some(mut top) = own else { return Ok(None) };
+        let agent_id = top.parent.is_some().then(|| top.id.parse()).transpose()?;
+        for _ in 0..DEEPEST_SUBAGENT {
+            let Some(parent) = top.parent.take() else { break };
+            top = match self.thread(&parent)? {
+                Some(above) => Thread { cwd: above.cwd.or(top.cwd), ..above },
+                None => Thread { id: parent, ..top },
+            };
+        }
+        let Thread { id, cwd, remote, started_at, .. } = top;
+        Ok(Some(Identity { session_id: id.try_into()?, agent_id, cwd, remote, started_at }))
+    }
+
+    fn thread(&mut self, thread: &str) -> Result<Option<Thread>> {
+        let transcripts = self.of_thread(thread).filter(|source| source.kind == SourceKind::Transcript);
+        match transcripts.min_by_key(|source| &source.key).cloned() {
+            Some(transcript) => self.describe(&transcript),
+            None => Ok(None),
+        }
+    }
+
+    fn describe(&mut self, transcript: &Source) -> Result<Option<Thread>> {
+        if let Some(known) = self.described.get(&transcript.key) {
+            return Ok(Some(known.clone()));
+        }
+        let thread = match self.harness.describe(transcript) {
+            Err(error) if is_gone(&error) => None,
+            thread => thread?,
+        };
+        if let Some(thread) = thread.as_ref().filter(|thread| thread.cwd.is_some()) {
+            self.described.insert(transcript.key.clone(), thread.clone());
+        }
+        Ok(thread)
+    }
+}
+
+/// A path may come from a hook's input, and must not lead out of the root.
+fn is_within(path: &Path, root: &Path) -> bool {
+    path.strip_prefix(root).is_ok_and(|below| below.iter().all(|part| part != ".."))
+}
+
+/// Agents move and delete their files at any time.
+pub(crate) fn is_gone(error: &anyhow::Error) -> bool {
+    let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+    matches!(kind, Some(ErrorKind::NotFound | ErrorKind::NotADirectory))
+}

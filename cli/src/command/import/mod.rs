@@ -1,0 +1,132 @@
+//! `kcap import`.
+
+mod agent_flags;
+mod dialog;
+mod discover;
+
+use std::{
+    io::{self, IsTerminal, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::{Result, ensure};
+use jiff::tz::TimeZone;
+use kcap_api::Time;
+
+pub use agent_flags::AgentFlags;
+
+use crate::{
+    output,
+    paths::Paths,
+    recorder::import::{self, Selection},
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "With no agent named, all are imported. With no scope, a terminal offers a list to pick from. \
+Importing again sends only what is new. Exits 1 if any session or file failed.
+
+Examples:
+  kcap import --discover
+  kcap import --all --yes
+  kcap import --codex --repo . --since 30d")]
+pub struct Args {
+    /// Every session
+    #[arg(long, help_heading = "Scope", conflicts_with_all = ["org", "repo", "folder"])]
+    all: bool,
+    /// The sessions in this owner's repositories; with no name, pick one
+    #[arg(long, help_heading = "Scope", value_name = "OWNER", num_args = 0..=1, default_missing_value = "")]
+    org: Vec<String>,
+    /// The sessions in this repository: owner/name, local~/folder, or . for the current one
+    #[arg(long, help_heading = "Scope")]
+    repo: Vec<String>,
+    /// The sessions in or under this folder
+    #[arg(long, help_heading = "Scope")]
+    folder: Vec<PathBuf>,
+    /// The session with this id, or with an id that starts like it
+    #[arg(long, help_heading = "Scope", value_name = "ID", value_parser = clap::value_parser!(kcap_api::SessionId))]
+    session: Vec<kcap_api::SessionId>,
+    /// Leave this repository out, this time
+    #[arg(long, help_heading = "Filters", value_name = "REPO")]
+    skip_repo: Vec<String>,
+    /// Leave this folder out, this time
+    #[arg(long, help_heading = "Filters", value_name = "FOLDER")]
+    skip_folder: Vec<PathBuf>,
+    /// Only sessions that ran in this very folder
+    #[arg(long, help_heading = "Filters", value_name = "FOLDER")]
+    cwd: Option<PathBuf>,
+    /// Only sessions started since a date (2026-09-27) or an age (14d)
+    #[arg(long, help_heading = "Filters", value_name = "WHEN")]
+    since: Option<String>,
+    #[command(flatten)]
+    agents: AgentFlags<false>,
+    /// Report what is on disk, by repository, and import nothing. Needs no server
+    #[arg(long)]
+    discover: bool,
+    /// Report what would be imported, and send nothing
+    #[arg(long, conflicts_with = "discover")]
+    dry_run: bool,
+    /// Ask nothing, and keep every exclusion
+    #[arg(long, short)]
+    yes: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        let (json, dry_run, yes) = (self.json, self.dry_run, self.yes);
+        let picks_owner = self.org.iter().any(String::is_empty);
+        let mut selection = Selection {
+            agents: self.agents.0,
+            owners: self.org.into_iter().filter(|owner| !owner.is_empty()).collect(),
+            repos: self.repo,
+            folders: self.folder,
+            skip_repos: self.skip_repo,
+            skip_folders: self.skip_folder,
+            cwd: self.cwd,
+            sessions: self.session.iter().map(|id| id.key()).collect(),
+            since: self.since.map(|since| Time::from_human(&since, &TimeZone::system())).transpose()?,
+        };
+        if self.discover {
+            let found = import::discover(paths, &selection)?;
+            if json {
+                output::json(&found)?
+            } else {
+                discover::print(&found)?
+            }
+            return Ok(ExitCode::SUCCESS);
+        }
+        let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
+        if picks_owner || !(self.all || selection.has_scope() || !selection.sessions.is_empty()) {
+            ensure!(can_ask, "say what to import: --all, --org OWNER, --repo REPO or --folder FOLDER (see --discover)");
+            if !dialog::pick(&import::discover(paths, &selection)?, picks_owner, &mut selection)? {
+                eprintln!("Nothing was imported.");
+                return Ok(ExitCode::SUCCESS);
+            }
+        }
+        ensure!(yes || dry_run || can_ask, "there is no terminal to confirm on; add --yes");
+        let must_match = selection.has_scope() || !selection.sessions.is_empty() || !selection.agents.is_empty();
+        let summary = super::block_on(import::with_plan(paths, selection, move |mut plan| {
+            ensure!(
+                plan.matched() || !must_match,
+                "no session on disk matches; `kcap import --discover` shows what is there"
+            );
+            if dry_run {
+                return Ok(Some(plan.preview()));
+            }
+            (yes || dialog::confirm(&mut plan)?).then(|| plan.send()).transpose()
+        }))?;
+        let Some(summary) = summary else {
+            eprintln!("Nothing was imported.");
+            return Ok(ExitCode::SUCCESS);
+        };
+        if json {
+            output::json(&summary)?
+        } else {
+            writeln!(io::stdout(), "{summary}")?
+        }
+        Ok(if summary.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}

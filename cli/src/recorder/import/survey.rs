@@ -1,0 +1,144 @@
+//! Groups the sources on disk into sessions, and sets aside those that the server has in full.
+
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use kcap_api::{SessionId, Time, ingest::SourceKind};
+use kcap_harness::{Catalog, Harness, Source};
+
+use super::{
+    Selection, Summary,
+    summary::{ALREADY_STORED, DELETED, EMPTY, OUT_OF_SCOPE},
+};
+use crate::{
+    config::Config,
+    paths::Paths,
+    recorder::{
+        Agent,
+        parcel::{Parcel, Stored},
+        place::{Place, Places},
+        rules::{Exclusion, Rules},
+    },
+};
+
+pub struct Survey {
+    /// The selected sessions that have something to send, newest first.
+    pub sessions: Vec<Session>,
+    /// Of all the others.
+    pub summary: Summary,
+}
+
+pub struct Session {
+    pub harness: &'static dyn Harness,
+    id: SessionId,
+    pub place: Arc<Place>,
+    pub exclusion: Option<Exclusion>,
+    pub started_at: Time,
+    pub modified_at: Time,
+    pub parcels: Vec<Parcel>,
+}
+
+/// Lists the selected agents' sources.
+pub fn list(paths: &Paths, selection: &Selection) -> Result<Vec<Catalog>> {
+    let mut agents = Agent::everywhere(paths)?;
+    agents.retain(|agent| selection.agents.is_empty() || selection.agents.contains(&agent.id()));
+    let mut catalogs: Vec<_> = agents.iter().map(Agent::catalog).collect();
+    for catalog in &mut catalogs {
+        catalog.scan();
+    }
+    Ok(catalogs)
+}
+
+impl Survey {
+    pub fn new(
+        paths: &Paths,
+        config: &Config,
+        selection: &Selection,
+        catalogs: Vec<Catalog>,
+        stored: &Stored,
+    ) -> Result<Self> {
+        let selection = selection.resolved(&paths.home)?;
+        let (rules, mut places) = (Rules::new(paths, config), Places::new(&paths.home, &config.cwd_remap));
+        let mut summary = Summary::default();
+        let mut found: HashMap<String, Session> = HashMap::new();
+        let (mut settled, mut passed_over, mut keys) = (HashSet::new(), HashSet::new(), HashSet::new());
+        for mut catalog in catalogs {
+            let harness = catalog.harness;
+            let mut unsettled: Vec<Source> = Vec::new();
+            for source in catalog.sources() {
+                match stored.session_if_settled(harness, source, places.version) {
+                    Some(session) if !selection.narrows() => drop(settled.insert(session)),
+                    _ => unsettled.push(source.clone()),
+                }
+            }
+            // One folder may be reached by two names.
+            unsettled.retain(|source| keys.insert(source.key.clone()));
+            unsettled.sort_by_key(|source| Reverse(source.modified_at));
+            for source in unsettled {
+                let identity = match catalog.identify(&source) {
+                    Ok(Some(identity)) => identity,
+                    Ok(None) => {
+                        summary.skip(EMPTY, usize::from(source.kind == SourceKind::Transcript));
+                        continue;
+                    }
+                    Err(error) => {
+                        catalog.unreadable.push((source.path, error));
+                        continue;
+                    }
+                };
+                let started_at = identity.started_at.unwrap_or(source.modified_at);
+                let place = selection.takes_session(&identity, started_at);
+                let place = place.then(|| places.of(identity.cwd.as_deref(), identity.remote.as_deref()));
+                let exclusion = place.as_ref().and_then(|place| rules.exclusion(place));
+                if exclusion == Some(Exclusion::OwnRun) {
+                    continue;
+                }
+                let Some(place) = place.filter(|place| selection.takes_place(place)) else {
+                    passed_over.insert(identity.session_id.key());
+                    continue;
+                };
+                let session = found.entry(identity.session_id.key()).or_insert_with(|| Session {
+                    harness,
+                    id: identity.session_id.clone(),
+                    place,
+                    exclusion: None,
+                    started_at,
+                    modified_at: source.modified_at,
+                    parcels: Vec::new(),
+                });
+                // A session with files in two projects is kept out if either is.
+                session.exclusion = session.exclusion.take().or(exclusion);
+                if stored.session_if_current(&source.key, source.stamp).is_none() {
+                    session.parcels.push(Parcel::source(harness, &identity, source));
+                }
+            }
+            for (path, error) in catalog.unreadable.drain(..) {
+                summary.failed += 1;
+                summary.note_failure(&path.to_string_lossy(), &error);
+            }
+        }
+        summary.skip(ALREADY_STORED, settled.iter().filter(|&&key| !found.contains_key(key)).count());
+        summary.skip(OUT_OF_SCOPE, passed_over.iter().filter(|&key| !found.contains_key(key)).count());
+        let mut sessions = Vec::new();
+        for (key, mut session) in found {
+            let Session { harness, id, place, modified_at, parcels, .. } = &mut session;
+            if place.workspace.cwd.is_some() && !stored.has_workspace(*harness, &key, places.version) {
+                parcels.push(Parcel::workspace(*harness, id, &place.workspace, places.version, *modified_at)?);
+            }
+            parcels.sort_by_key(Parcel::rank);
+            if stored.deleted.contains(&key) {
+                summary.skip(DELETED, 1);
+            } else if parcels.is_empty() {
+                summary.skip(ALREADY_STORED, 1);
+            } else {
+                sessions.push(session);
+            }
+        }
+        sessions.sort_by_key(|session| Reverse((session.modified_at, session.started_at)));
+        Ok(Self { sessions, summary })
+    }
+}

@@ -1,0 +1,149 @@
+//! Follows one agent's folder, and tells the sessions that are active from history that was never asked for.
+
+use std::{
+    collections::{HashMap, HashSet},
+    mem,
+    path::Path,
+    sync::Arc,
+};
+
+use anyhow::Result;
+use kcap_api::ingest::SourceKind;
+use kcap_harness::{Catalog, Identity, Source};
+
+use super::watches::Watches;
+use crate::{
+    paths::Paths,
+    recorder::{
+        Agent,
+        agent::Baseline,
+        parcel::Stored,
+        place::{Place, Places},
+        rules::Rules,
+        spool::Entry,
+    },
+};
+
+/// What every follower decides by.
+pub struct Knowledge {
+    pub rules: Rules,
+    pub places: Places,
+    pub stored: Stored,
+    /// The keys of the sessions that the server has, or that were seen to be active.
+    pub live: HashSet<String>,
+}
+
+pub struct Follower {
+    pub agent: Agent,
+    pub catalog: Catalog,
+    /// `None` for an agent that was never wired and runs our hook anyway: then only a hook makes a session live.
+    pub baseline: Option<Baseline>,
+    /// The keys of the sessions that a hook named.
+    named: HashSet<String>,
+    /// The keys of the sources to look at.
+    pub dirty: HashSet<String>,
+    /// The keys of the sources that were passed over, by their session's key, in case it comes to life.
+    dormant: HashMap<String, HashSet<String>>,
+    /// The baseline marks of transcripts that a rule kept out, so that dropping the rule does not take them in.
+    excluded: HashMap<String, u64>,
+}
+
+/// A source of a live session that may be recorded.
+pub struct Due {
+    pub source: Source,
+    pub identity: Identity,
+    pub place: Arc<Place>,
+}
+
+impl Follower {
+    pub fn new(agent: Agent) -> Self {
+        Self {
+            catalog: agent.catalog(),
+            agent,
+            baseline: None,
+            named: HashSet::new(),
+            dirty: HashSet::new(),
+            dormant: HashMap::new(),
+            excluded: HashMap::new(),
+        }
+    }
+
+    /// Takes note of whatever of this agent's is at or under `path`.
+    pub fn notice(&mut self, path: &Path, watches: &mut Watches) {
+        for key in self.catalog.update(path, &mut |folder| _ = watches.add(folder)) {
+            // A side file that came before its transcript could not be placed then.
+            if let Some(source) = self.catalog.get(&key).filter(|source| source.kind == SourceKind::Transcript) {
+                self.dirty.extend(self.catalog.of_thread(&source.thread).map(|sibling| sibling.key.clone()));
+            }
+            self.dirty.insert(key);
+        }
+    }
+
+    /// Reads on in the session that a hook named, and returns its identity if it has a transcript here.
+    pub fn heed(&mut self, hook: &Entry, watches: &mut Watches) -> Option<Identity> {
+        let known = self.catalog.of_thread(hook.session_id.as_str()).map(|source| source.path.clone());
+        for path in known.chain(hook.transcript.clone()).collect::<HashSet<_>>() {
+            // A session resumed after months is in a folder too old to be watched.
+            if let Some(folder) = path.parent().filter(|folder| self.catalog.holds(folder)) {
+                watches.add(folder);
+            }
+            self.notice(&path, watches);
+        }
+        self.named.insert(hook.session_id.key());
+        self.dirty.extend(self.dormant.remove(&hook.session_id.key()).into_iter().flatten());
+        let source = self.catalog.of_thread(hook.session_id.as_str()).next()?.clone();
+        self.catalog.identify(&source).ok()?
+    }
+
+    /// The dirty sources that have to be sent. Those in `recheck` are, even if their stamps say that nothing is new.
+    pub fn due(&mut self, known: &mut Knowledge, recheck: &HashSet<String>) -> Vec<Due> {
+        let mut keys: Vec<_> = mem::take(&mut self.dirty).into_iter().collect();
+        let (mut due, harness) = (HashMap::new(), self.agent.harness);
+        while let Some(key) = keys.pop() {
+            let Some(source) = self.catalog.get(&key) else { continue };
+            if known.stored.session_if_settled(harness, source, known.places.version).is_some()
+                && !recheck.contains(&key)
+            {
+                continue;
+            }
+            let source = source.clone();
+            let identity = match self.catalog.identify(&source) {
+                Ok(Some(identity)) if !known.stored.deleted.contains(&identity.session_id.key()) => identity,
+                Ok(_) => continue,
+                Err(error) => {
+                    self.catalog.unreadable.push((source.path, error));
+                    continue;
+                }
+            };
+            let session = identity.session_id.key();
+            let has_grown = source.kind == SourceKind::Transcript
+                && self.baseline.as_ref().is_some_and(|baseline| !baseline.holds(&source));
+            let is_known = self.baseline.is_some() && known.live.contains(&session);
+            if !(has_grown || is_known || self.named.contains(&session)) {
+                self.dormant.entry(session).or_default().insert(key);
+                continue;
+            }
+            let place = known.places.of(identity.cwd.as_deref(), identity.remote.as_deref());
+            if known.rules.exclusion(&place).is_some() {
+                self.named.remove(&session);
+                self.excluded.extend(has_grown.then(|| (key, Baseline::mark(&source))));
+                continue;
+            }
+            keys.extend(self.dormant.remove(&session).into_iter().flatten());
+            known.live.insert(session);
+            due.insert(key, Due { source, identity, place });
+        }
+        for (path, error) in self.catalog.unreadable.drain(..) {
+            tracing::warn!("cannot read {}: {error:#}", path.display());
+        }
+        due.into_values().collect()
+    }
+
+    pub fn save_exclusions(&mut self, paths: &Paths) -> Result<()> {
+        if !self.excluded.is_empty() {
+            self.agent.extend_baseline(paths, self.excluded.values().copied())?;
+            self.excluded.clear();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! One thing to send, and how it is named and stamped on the server.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use kcap_api::{
+    AgentId, SessionId, Time,
+    ingest::{HookRecord, SourceKind, Stamps, Workspace},
+};
+use kcap_harness::{Harness, Identity, Source};
+
+pub struct Parcel {
+    pub harness: &'static dyn Harness,
+    pub session_id: SessionId,
+    pub agent_id: Option<AgentId>,
+    pub key: String,
+    pub kind: SourceKind,
+    pub stamp: u64,
+    pub modified_at: Time,
+    pub content: Content,
+}
+
+pub enum Content {
+    /// Whatever is new in one of the agent's sources.
+    Source(Source),
+    /// A record of kcap's own making, which does no harm if it is stored twice.
+    Record(String),
+}
+
+impl Parcel {
+    pub fn source(harness: &'static dyn Harness, identity: &Identity, source: Source) -> Self {
+        Self {
+            harness,
+            session_id: identity.session_id.clone(),
+            agent_id: identity.agent_id.clone(),
+            key: source.key.clone(),
+            kind: source.kind,
+            stamp: source.stamp,
+            modified_at: source.modified_at,
+            content: Content::Source(source),
+        }
+    }
+
+    /// `remaps` is the version of the rules that placed it.
+    pub fn workspace(
+        harness: &'static dyn Harness,
+        session: &SessionId,
+        workspace: &Workspace,
+        remaps: u64,
+        at: Time,
+    ) -> Result<Self> {
+        let line = serde_json::to_string(workspace)?;
+        Ok(Self { stamp: remaps, ..Self::record(harness, session, SourceKind::Workspace, at, line) })
+    }
+
+    pub fn hook(harness: &'static dyn Harness, session: &SessionId, hook: &HookRecord) -> Result<Self> {
+        Ok(Self::record(harness, session, SourceKind::Hooks, hook.at, serde_json::to_string(hook)?))
+    }
+
+    fn record(harness: &'static dyn Harness, session: &SessionId, kind: SourceKind, at: Time, line: String) -> Self {
+        Self {
+            harness,
+            session_id: session.clone(),
+            agent_id: None,
+            key: record_key(kind, harness, &session.key()),
+            kind,
+            stamp: 0,
+            modified_at: at,
+            content: Content::Record(line),
+        }
+    }
+
+    /// Names the session too, so that an unchanged source never has to be opened to learn it.
+    pub fn stamp_text(&self, complete: bool) -> String {
+        let stamp = if complete { format!("{:x}", self.stamp) } else { "part".into() };
+        format!("{stamp} {}", self.session_id.key())
+    }
+
+    /// The order within a session. A transcript is decoded as it arrives, so what it refers to goes first.
+    pub fn rank(&self) -> impl Ord + use<> {
+        let stage = match self.kind {
+            SourceKind::Workspace => 0,
+            SourceKind::Spill => 1,
+            SourceKind::Transcript => 2,
+            SourceKind::Sidecar => 3,
+            SourceKind::Hooks => 4,
+        };
+        (stage, self.agent_id.clone(), self.modified_at)
+    }
+}
+
+fn record_key(kind: SourceKind, harness: &dyn Harness, session_key: &str) -> String {
+    format!("{}/{}/{session_key}", <&str>::from(kind), harness.id())
+}
+
+/// What the server holds. Sessions go by their [`SessionId::key`].
+#[derive(Default)]
+pub struct Stored {
+    stamps: HashMap<String, String>,
+    pub deleted: HashSet<String>,
+}
+
+impl From<Stamps> for Stored {
+    fn from(Stamps { sources, deleted }: Stamps) -> Self {
+        Self { stamps: sources.into_iter().collect(), deleted: deleted.into_iter().collect() }
+    }
+}
+
+impl Stored {
+    pub fn has(&self, key: &str) -> bool {
+        self.stamps.contains_key(key)
+    }
+
+    /// The session of a source that is stored with this stamp.
+    pub fn session_if_current(&self, key: &str, stamp: u64) -> Option<&str> {
+        let (stored, session) = self.stamps.get(key)?.split_once(' ')?;
+        (u64::from_str_radix(stored, 16) == Ok(stamp)).then_some(session)
+    }
+
+    pub fn has_workspace(&self, harness: &dyn Harness, session: &str, remaps: u64) -> bool {
+        self.session_if_current(&record_key(SourceKind::Workspace, harness, session), remaps).is_some()
+    }
+
+    /// The session of a source that needs nothing sent, for it or for its place.
+    pub fn session_if_settled(&self, harness: &dyn Harness, source: &Source, remaps: u64) -> Option<&str> {
+        self.session_if_current(&source.key, source.stamp)
+            .filter(|session| self.has_workspace(harness, session, remaps))
+    }
+
+    pub fn sessions(&self) -> impl Iterator<Item = &str> {
+        self.stamps.values().filter_map(|stamp| Some(stamp.split_once(' ')?.1))
+    }
+
+    pub fn note(&mut self, parcel: &Parcel) {
+        self.stamps.insert(parcel.key.clone(), parcel.stamp_text(true));
+    }
+}
