@@ -40,9 +40,9 @@ const RULES: &[(&str, &[&str], &str)] = &[
     ("api_key", &["tskey-", "PMAK-"], r"(?:tskey-[a-z]+|PMAK)-[A-Za-z0-9-]{24,}"),
     ("jwt", &["eyJ"], r"eyJ[\w-]{8,}\.ey[\w-]{8,}\.[\w-]*"),
     ("authorization", &["Bearer "], r"Bearer ([\w.~+/-]{8,}\d[\w.~+/-]{7,}=*|[\w.~+/-]{0,7}\d[\w.~+/-]{15,}=*)"),
-    ("password", &["--password "], r#"--password '?([[:graph:]&&[^-'"\\<\[]][[:graph:]&&[^'"\\`]]*\d[[:graph:]&&[^'"\\`]]*)"#),
+    ("password", &["--password "], r#"--password '?([[:graph:]--[-'"\\<\[]][[:graph:]--['"\\`]]*\d[[:graph:]--['"\\`]]*)"#),
     ("secret", &["--token ", "--api-key "], r"--[a-z-]+ '?(\w[\w.+/=-]{15,})"),
-    ("password", &["curl -u "], r#"curl -u '?[\w.@-]+:([[:graph:]&&[^'"\\`]]{4,})"#),
+    ("password", &["curl -u "], r#"curl -u '?[\w.@-]+:([[:graph:]--['"\\`]]{4,})"#),
 ];
 
 const PRIVATE_KEY: &str = "-----BEGIN ";

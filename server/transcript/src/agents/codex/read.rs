@@ -15,28 +15,39 @@ use crate::{
     tool,
 };
 
-const IGNORED_RECORDS: &[&str] = &["world_state", "inter_agent_communication_metadata", "turn_diff"];
+#[rustfmt::skip]
+const IGNORED_RECORDS: &[&str] = &[
+    "dynamic_tools_updated", "id_allocation", "inter_agent_communication", "inter_agent_communication_metadata",
+    "realtime_item", "retained_context", "security_risk_score", "turn_diff", "world_state",
+];
 
-const IGNORED_RESPONSE_ITEMS: &[&str] =
-    &["additional_tools", "ghost_snapshot", "compaction", "compaction_summary", "context_compaction", "other"];
+#[rustfmt::skip]
+const IGNORED_RESPONSE_ITEMS: &[&str] = &[
+    "additional_tools", "compaction", "compaction_summary", "compaction_trigger", "configuration_update",
+    "context_compaction", "ghost_snapshot", "other",
+];
 
 /// Events that show progress, or repeat a response item.
 #[rustfmt::skip]
 const IGNORED_EVENTS: &[&str] = &[
-    "agent_reasoning_section_break", "apply_patch_approval_request", "background_event", "collab_agent_interaction_end",
-    "collab_close_end", "collab_resume_end", "collab_waiting_end", "context_compacted", "deprecation_notice",
-    "dynamic_tool_call_request", "dynamic_tool_call_response", "entered_review_mode", "exec_approval_request",
-    "exec_command_begin", "exec_command_end", "exited_review_mode", "guardian_assessment", "hook_completed",
-    "hook_started", "image_generation_end", "item_started", "mcp_tool_call_begin", "mcp_tool_call_end",
-    "patch_apply_begin", "patch_apply_end", "plan_update", "session_configured", "sub_agent_activity",
-    "thread_goal_updated", "turn_diff", "undo_completed", "view_image_tool_call", "web_search_begin", "web_search_end",
+    "agent_reasoning_section_break", "apply_patch_approval_request", "auth_recovery_completed", "auth_recovery_started",
+    "background_event", "collab_agent_interaction_end", "collab_close_end", "collab_resume_end", "collab_waiting_end",
+    "context_compacted", "deprecation_notice", "dynamic_tool_call_request", "dynamic_tool_call_response",
+    "elicitation_abandoned", "elicitation_request", "entered_review_mode", "environment_connected",
+    "environment_disconnected", "exec_approval_request", "exec_command_begin", "exec_command_end", "exited_review_mode",
+    "guardian_assessment", "hook_completed", "hook_started", "image_generation_begin", "image_generation_end",
+    "item_started", "mcp_startup_complete", "mcp_startup_update", "mcp_tool_call_begin", "mcp_tool_call_end",
+    "model_reroute", "model_verification", "patch_apply_begin", "patch_apply_end", "plan_update",
+    "realtime_conversation_closed", "realtime_conversation_started", "request_user_input", "session_configured",
+    "sub_agent_activity", "terminal_interaction", "thread_goal_updated", "thread_queue_changed", "turn_diff",
+    "turn_moderation_metadata", "undo_completed", "view_image_tool_call", "web_search_begin", "web_search_end",
 ];
 
 /// Items that another record describes in full.
 #[rustfmt::skip]
 const IGNORED_ITEMS: &[&str] = &[
-    "ContextCompaction", "DynamicToolCall", "EnteredReviewMode", "ExitedReviewMode", "Extension", "HookPrompt",
-    "ImageGeneration", "ImageView", "Sleep", "WebSearch",
+    "ContextCompaction", "DynamicToolCall", "EnteredReviewMode", "ExitedReviewMode", "Extension", "FunctionCallOutput",
+    "HookPrompt", "ImageGeneration", "ImageView", "Sleep", "WebSearch",
 ];
 
 /// A record's reading and clues while they are put together.

@@ -1,0 +1,9 @@
+//! The decoders and redaction, on invented records.
+
+mod claude;
+mod codex;
+mod gemini;
+mod opencode;
+mod properties;
+mod redaction;
+mod thread;
