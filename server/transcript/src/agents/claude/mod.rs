@@ -17,11 +17,15 @@ use crate::{
 /// Records that hold settings or bookkeeping, or repeat what other records say.
 #[rustfmt::skip]
 const IGNORED: &[&str] = &[
-    "agent-color", "agent-name", "agent-setting", "api-request", "api-request-blob", "api-request-route",
-    "api-request-shape", "atis-latch", "attribution-snapshot", "bridge-session", "call-started", "content-replacement",
-    "cost-state", "file-history-delta", "file-history-snapshot", "last-prompt", "marble-origami-commit",
-    "marble-origami-snapshot", "mode", "permission-mode", "pr-link", "progress", "queue-operation",
-    "speculation-accept", "tag", "task-summary", "tools-used", "worktree-state",
+    "agent-color", "agent-name", "agent-setting", "api-request", "api-request-blob", "api-request-resumed",
+    "api-request-route", "api-request-shape", "artifact-autoreact-ledger", "artifact-comment-monitor", "atis-latch",
+    "attribution-snapshot", "bridge-session", "call-started", "content-replacement", "continued-in", "cost-state",
+    "data-flow-incomplete", "data-flow-records", "derived-from", "dev-mods", "ended-by-model", "file-history-delta",
+    "file-history-snapshot", "fork-context-ref", "fork-request", "frame-link", "history-suppression", "host-row",
+    "hybrid-organization", "isolation-latch", "last-prompt", "marble-origami-commit", "marble-origami-snapshot",
+    "memory-mode", "mode", "observer-ref", "permission-mode", "pr-link", "progress", "queue-operation", "relocated",
+    "repl-mode", "resume-head-vouch", "session-model", "session-owner", "speculation-accept", "tag", "task-summary",
+    "tombstone", "tools-used", "worktree-state",
 ];
 
 #[derive(Default, Serialize, Deserialize)]

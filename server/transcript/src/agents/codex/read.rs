@@ -17,7 +17,7 @@ use crate::{
 
 #[rustfmt::skip]
 const IGNORED_RECORDS: &[&str] = &[
-    "dynamic_tools_updated", "id_allocation", "inter_agent_communication", "inter_agent_communication_metadata",
+    "dynamic_tools_updated", "id_allocation", "inter_agent_communication_metadata",
     "realtime_item", "retained_context", "security_risk_score", "turn_diff", "world_state",
 ];
 
@@ -70,6 +70,7 @@ pub fn record(text: &str) -> Result<(Reading, Clues), Unread> {
             draft.reading.bill(ModelCall::new(key, &payload.model, payload.usage.tokens()));
             draft.clues.mark = Mark::Usage;
         }
+        ("inter_agent_communication", Some(payload)) => draft.letter(content(payload.content)),
         ("compacted", Some(payload)) => {
             draft.unnamed(EventKind::Compaction, payload.message.given().unwrap_or("Context compacted"));
         }
@@ -223,20 +224,22 @@ impl Draft {
         Ok(())
     }
 
+    /// A message from another agent: a task, or a report.
+    fn letter(&mut self, body: Body) {
+        let is_task = body.text.starts_with("Message Type: NEW_TASK");
+        match body.text.split_once("\nPayload:\n").filter(|(_, task)| is_task && !task.trim().is_empty()) {
+            Some((_, task)) => self.unnamed(EventKind::Task, task),
+            None => self.unnamed(if is_task { EventKind::Task } else { EventKind::Notice }, body),
+        }
+    }
+
     fn response_item(&mut self, payload: Payload) -> Result<(), Unread> {
         match &*payload.r#type {
             "message" if payload.passthrough.is_from_hook() => {
                 self.unnamed(EventKind::Notice, content(payload.content))
             }
             "message" | "reasoning" => {}
-            "agent_message" => {
-                let body = content(payload.content);
-                let is_task = body.text.starts_with("Message Type: NEW_TASK");
-                match body.text.split_once("\nPayload:\n").filter(|(_, task)| is_task && !task.trim().is_empty()) {
-                    Some((_, task)) => self.unnamed(EventKind::Task, task),
-                    None => self.unnamed(if is_task { EventKind::Task } else { EventKind::Notice }, body),
-                }
-            }
+            "agent_message" => self.letter(content(payload.content)),
             "function_call" | "custom_tool_call" | "local_shell_call" | "tool_search_call" => {
                 self.clues.mark = Mark::Call(calls::request(&mut self.reading, payload));
             }
