@@ -44,6 +44,7 @@ struct Data<'a> {
     directory: Text<'a>,
     parent_id: Text<'a>,
     time_created: Stamp,
+    role: Text<'a>,
     time: Object<Times>,
     #[serde(rename = "modelID")]
     model_id: Text<'a>,
@@ -137,6 +138,7 @@ impl Decoder for OpenCode {
                 let session = Session { created: reading.at, is_subagent: !data.parent_id.is_empty() };
                 Ok((reading, Some(session)))
             }
+            "message" if data.role.is_empty() => Err(Unread::Malformed("message".into())),
             "message" => Ok((message(&row), None)),
             "part" => Ok((part(row)?, None)),
             table => Err(Unread::unknown(table)),

@@ -12,7 +12,7 @@ pub fn session(ids: &str, created: i64) -> Vec<Value> {
     vec![
         json!({"table": "session", "id": ids, "data": {"title": "Build", "directory": "/w", "time_created": created}}),
         part(1, "user", json!({"type": "text", "text": "Build it"})),
-        json!({"table": "message", "id": format!("{ids}m"), "data": {"time": {"created": 2000}, "modelID": "x", "tokens": tokens}}),
+        json!({"table": "message", "id": format!("{ids}m"), "data": {"role": "assistant", "time": {"created": 2000}, "modelID": "x", "tokens": tokens}}),
         part(2, "assistant", json!({"type": "text", "text": "On", "time": {"start": 2001}})),
         part(2, "assistant", json!({"type": "text", "text": "On it", "time": {"start": 2002, "end": 2002}})),
         part(3, "assistant", json!({"type": "tool", "tool": "bash", "callID": "c", "state": {"status": "pending"}})),
@@ -36,4 +36,9 @@ fn a_fork_under_new_ids_has_its_parents_keys_and_identities() {
     assert_eq!(parent.keys(), fork.keys());
     assert_eq!(parent.calls[0].identity, fork.calls[0].identity);
     assert!(fork.calls[0].copied && !parent.calls[0].copied);
+}
+
+#[test]
+fn a_message_whose_data_is_damaged_is_unread() {
+    assert!(crate::thread::fold("opencode").next(r#"{"table":"message","id":"m","data":"{cut"}"#).is_err());
 }
