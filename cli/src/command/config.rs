@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, Write},
-    path,
+    path::Path,
     process::ExitCode,
 };
 
@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use toml_edit::{Array, Item};
 
-use crate::{config::Config, output, paths::Paths};
+use crate::{config::Config, output, paths::Paths, recorder::rules::typed};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -110,7 +110,5 @@ fn parse(paths: &Paths, key: &str, values: &[String]) -> Result<Item> {
 
 /// A relative folder would match no session, and so keep nothing out.
 fn absolute(paths: &Paths, folder: &str) -> Result<String> {
-    let folder = path::Path::new(folder);
-    let folder = folder.strip_prefix("~").map_or_else(|_| path::absolute(folder), |rest| Ok(paths.home.join(rest)))?;
-    Ok(folder.canonicalize().unwrap_or(folder).to_string_lossy().into_owned())
+    Ok(typed(Path::new(folder), &paths.home)?.to_string_lossy().into_owned())
 }

@@ -7,20 +7,14 @@ use jiff::tz::TimeZone;
 use kcap_api::{
     Time,
     status::{Scope, ServerStatus, Unread},
+    text::counted,
 };
 use kcap_harness::Wiring;
 use reqwest::Method;
 use serde::Serialize;
 
 use super::block_on;
-use crate::{
-    client::Client,
-    config::Config,
-    installation::overview::{Overview, counted},
-    output,
-    paths::Paths,
-    recorder::Agent,
-};
+use crate::{client::Client, config::Config, installation::overview::Overview, output, paths::Paths, recorder::Agent};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits 0 if the server answers.")]
@@ -134,7 +128,7 @@ fn unread_overview(unread: &[Unread]) -> Overview {
     let mut overview = Overview::default();
     for Unread { session_id, vendor, source, reason, count, first_record } in unread {
         overview.row(vendor.as_str(), format_args!("session {session_id}, {source}"));
-        overview.row("", format_args!("{}, from record {first_record}: {reason}", counted((*count).into(), "record")));
+        overview.row("", format_args!("{}, from record {first_record}: {reason}", counted(*count, "record")));
     }
     if unread.is_empty() {
         overview.row("Unread", "none: every record was understood");

@@ -54,7 +54,8 @@ pub struct Installation {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Answers {
     pub no_service: bool,
-    pub declined_agents: BTreeSet<String>,
+    /// The agents that setup has wired, or was told not to.
+    pub settled_agents: BTreeSet<String>,
     pub declined_import: bool,
     pub skipped_repos: Vec<String>,
     pub skipped_folders: Vec<PathBuf>,
@@ -110,7 +111,6 @@ fn server_environment(paths: &Paths) -> BTreeMap<String, String> {
         "CLAUDE_CONFIG_DIR",
         "CODEX_HOME",
         "GEMINI_CLI_HOME",
-        "OPENCODE_DB",
         "XDG_CONFIG_HOME",
         "XDG_DATA_HOME",
         "SSL_CERT_FILE",

@@ -6,8 +6,10 @@ use std::{
 };
 
 use console::style;
-use indicatif::HumanCount;
-use kcap_api::status::{ServerStatus, VectorState};
+use kcap_api::{
+    status::{ServerStatus, VectorState},
+    text::counted,
+};
 
 use super::condition::Condition;
 use crate::output;
@@ -75,8 +77,4 @@ impl Overview {
     pub fn print(self) -> io::Result<()> {
         io::stdout().write_all(self.text.as_bytes())
     }
-}
-
-pub fn counted(count: i64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(count.unsigned_abs()), if count == 1 { "" } else { "s" })
 }

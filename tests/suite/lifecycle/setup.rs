@@ -88,7 +88,7 @@ fn declined_wiring_and_import_are_remembered() {
 }
 
 #[test]
-fn unattended_setup_wires_the_agents_it_finds_and_imports() {
+fn unattended_setup_wires_the_agents_it_finds_but_not_one_unwired_since() {
     let kcap = Installation::bare();
     kcap.write(".claude/settings.json", "{}");
     kcap.write(".codex/config.toml", "");
@@ -99,6 +99,9 @@ fn unattended_setup_wires_the_agents_it_finds_and_imports() {
     let wiring =
         |id: &str| &status["agents"].as_array().unwrap().iter().find(|agent| agent["id"] == id).unwrap()["wiring"];
     assert_eq!((wiring("claude"), wiring("codex")), (&json!("wired"), &json!("unwired")));
+
+    kcap.run(&["plugin", "remove"]);
+    assert!(setup_events(&kcap, &[]).iter().any(|event| event["harnesses"] == json!([])));
 }
 
 #[test]

@@ -4,12 +4,15 @@ use std::{process::ExitCode, time::Duration};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use kcap_api::status::{Scope, ServerStatus};
+use kcap_api::{
+    status::{Scope, ServerStatus},
+    text::counted,
+};
 use reqwest::Method;
 use serde_json::json;
 
 use crate::{
-    installation::{Installation, condition, overview::counted, report::Report},
+    installation::{Installation, condition, report::Report},
     output,
     paths::Paths,
 };

@@ -2,15 +2,17 @@
 
 use std::path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use kcap_api::text::counted;
 use kcap_harness::Wiring;
 
 use super::{Setup, prompt};
 use crate::{
-    installation::Installation,
+    installation::{Answers, Installation},
+    output,
     recorder::{
         Agent,
-        import::{self, Selection},
+        import::{self, Discovery, Selection},
     },
 };
 
@@ -18,27 +20,28 @@ impl Setup<'_> {
     /// Returns the agents that it wired. One that cannot be wired is reported, and the others still are.
     pub(super) fn wire_agents(&self, installation: &mut Installation) -> Result<Vec<String>> {
         let (paths, report, mut wired) = (self.paths, self.report, Vec::new());
-        let declined = &mut installation.answers.declined_agents;
+        let answers = &mut installation.answers.settled_agents;
         for agent in Agent::all(paths).into_iter().filter(Agent::can_wire) {
             let (id, name) = (agent.id(), agent.name());
-            let is_wired = matches!(agent.wiring(paths), Ok(Wiring::Wired));
-            let wanted = match is_wired || !declined.contains(id) {
-                _ if self.options.skips_agent(id) => false,
-                earlier if agent.detected() && !is_wired && self.options.can_ask() => {
-                    prompt::confirm(&format!("Record {name}? This adds hooks in {}", agent.folder.display()), earlier)?
-                }
-                earlier => earlier,
-            };
-            if wanted {
-                declined.remove(id)
+            let is_wired = agent.wiring(paths).is_ok_and(|wiring| !matches!(wiring, Wiring::Unwired));
+            // An agent that was answered for and is not wired now was declined, or has been unwired since.
+            let default = is_wired || !answers.contains(id);
+            let wanted = if self.options.skips_agent(id) {
+                false
+            } else if agent.detected() && !is_wired && self.options.can_ask() {
+                prompt::confirm(&format!("Record {name}? This adds hooks in {}", agent.folder.display()), default)?
             } else {
-                declined.insert(id.to_owned())
+                default
             };
+            if !wanted {
+                answers.insert(id.to_owned());
+            }
             if agent.detected() && wanted {
                 match agent.wire(paths) {
                     Ok(notes) => {
                         report.done(format_args!("Recording {name}"));
                         notes.iter().for_each(|note| report.note(note));
+                        answers.insert(id.to_owned());
                         wired.push(id.to_owned());
                     }
                     Err(error) => report.warn(format_args!("{name} is not wired: {error:#}")),
@@ -63,9 +66,7 @@ impl Setup<'_> {
         if options.skip_import {
             answers.declined_import = true;
         } else if options.can_ask() && !found.is_empty() {
-            let names = found.iter().map(Agent::name).collect::<Vec<_>>().join(", ");
-            let question = format!("Import past sessions of {names}?");
-            answers.declined_import = !prompt::confirm(&question, !answers.declined_import)?;
+            self.ask_about_import(answers)?;
         }
         installation.save(self.paths)?;
 
@@ -84,12 +85,37 @@ impl Setup<'_> {
         let (skip_repos, skip_folders) = (answers.skipped_repos.clone(), answers.skipped_folders.clone());
         let imported = import::run(self.paths, Selection { skip_repos, skip_folders, ..Selection::default() }).await;
         let summary = imported.context("the import did not finish; `kcap import --all` carries on")?;
-        let lines = summary.to_string();
+        ensure!(summary.stopped_by.is_none(), "{summary}\n`kcap import --all` carries on");
+        let news = format!("Past sessions: {summary}");
         if summary.failed == 0 {
-            report.done(lines.trim_end())
+            report.done(news)
         } else {
-            report.warn(lines.trim_end())
+            report.warn(news)
         }
         Ok(true)
+    }
+
+    fn ask_about_import(&self, answers: &mut Answers) -> Result<()> {
+        let Discovery { total, repositories, .. } = import::discover(self.paths, &Selection::default())?;
+        if total.sessions == 0 {
+            return Ok(());
+        }
+        let question = format!("Import {}?", counted(total.sessions, "past session"));
+        let choices = ["Yes", "Choose the repositories", "Not now"].map(str::to_owned);
+        let earlier = if answers.declined_import { 2 } else { usize::from(!answers.skipped_repos.is_empty()) };
+        let choice = prompt::choose(&question, &choices, earlier)?;
+        answers.declined_import = choice == 2;
+        if choice == 0 && self.options.skip_import_repo.is_empty() {
+            answers.skipped_repos.clear();
+        } else if choice == 1 && !repositories.is_empty() {
+            let items = repositories.iter().map(|found| {
+                let label = format!("{} ({})", output::safe(&found.repo), counted(found.counts.sessions, "session"));
+                (label, !answers.skipped_repos.iter().any(|skipped| skipped.eq_ignore_ascii_case(&found.repo)))
+            });
+            let ticked = prompt::tick("Space unticks a repository, and Enter imports the rest", items)?;
+            let unticked = repositories.into_iter().enumerate().filter(|(position, _)| !ticked.contains(position));
+            answers.skipped_repos = unticked.map(|(_, found)| found.repo).collect();
+        }
+        Ok(())
     }
 }

@@ -81,7 +81,7 @@ impl Setup<'_> {
         }
         let (mut embedders, labels): (Vec<_>, Vec<_>) = choices.into_iter().unzip();
         let question = "Search by meaning as well as by keyword?";
-        Ok(embedders.remove(if self.options.can_ask() { prompt::choose(question, &labels)? } else { 0 }))
+        Ok(embedders.remove(if self.options.can_ask() { prompt::choose(question, &labels, 0)? } else { 0 }))
     }
 
     async fn prepare(&self, chosen: &Embedder) -> Result<bool, Unusable> {
