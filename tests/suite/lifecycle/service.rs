@@ -12,7 +12,9 @@ echo "$*" >> "$HOME/calls"
 unit="$HOME/.config/systemd/user/kcap-local.service"
 case "$2" in
   enable) [ ! -e "$HOME/refuse" ] ;;
-  start|restart) eval "env -i $(sed -n 's/^Environment=//p' "$unit") $(sed -n 's/^ExecStart=//p' "$unit")" >/dev/null 2>&1 & ;;
+  start|restart)
+    exec >/dev/null 2>&1
+    eval "exec env -i $(sed -n 's/^Environment=//p' "$unit") $(sed -n 's/^ExecStart=//p' "$unit")" & ;;
 esac
 "#;
 const UNIT: &str = ".config/systemd/user/kcap-local.service";
