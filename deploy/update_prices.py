@@ -21,8 +21,8 @@ RATES = {
     "cache_write_1h": "cache_write_1h_mtok",
 }
 NOT_FOR_CODING = re.compile(r"embed|audio|image|realtime|tts|transcribe|moderation|whisper|ft:|davinci|babbage|curie|ada")
-# LiteLLM lists only today's fast tiers; these two have been withdrawn.
-FORMER_FAST_FACTORS = {"claude-opus-4-6": 6.0, "claude-opus-4-7": 6.0}
+# LiteLLM lists only today's fast tiers.
+FORMER_FAST_FACTORS = {"claude-opus-4-6": 6.0, "claude-opus-4-7": 6.0, "claude-opus-4-8": 2.0}
 
 
 def canonical(name: str) -> str:

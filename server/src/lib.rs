@@ -1,48 +1,45 @@
-//! placeholder while the server is written
-use kcap_api::embedding::Provider;
-use std::path::PathBuf;
+//! kcap's server: the archive, everything derived from it, and the REST API.
+//!
+//! Records come in through [`ingest`], are kept in the [`archive`], and are turned into rows by the [`projection`]. Each
+//! write appends to the log of [`changes`], which the live stream and the [`search`] indexes follow. A feature is a folder
+//! of plain functions over an [`App`], with thin routes beside them.
 
-pub struct Settings {
-    pub database: sqlx::postgres::PgConnectOptions,
-    pub installation_id: String,
-    /// Where the keyword index lives.
-    pub index_dir: PathBuf,
-    /// The user's own prices, if the file exists.
-    pub prices_file: PathBuf,
-    /// The provider of new vectors, if any.
-    pub embeddings: Option<Provider>,
-    /// The provider before it, which answers searches until history is embedded again.
-    pub previous_embeddings: Option<Provider>,
-    /// Names besides loopback's by which clients may reach the server.
-    pub public_hosts: Vec<String>,
-    /// For the dashboard's settings page.
-    pub config_file: PathBuf,
-    pub root: PathBuf,
+pub mod access;
+mod app;
+pub mod archive;
+pub mod changes;
+mod db;
+mod error;
+mod http;
+pub mod ingest;
+pub mod projection;
+pub mod search;
+pub mod sessions;
+pub mod status;
+mod stream;
+mod upkeep;
+pub mod usage;
+
+pub use app::{App, Settings};
+pub use error::{ApiError, Result};
+pub use http::Routes;
+
+fn api() -> Routes {
+    let features = [
+        access::routes,
+        ingest::routes,
+        sessions::routes,
+        search::routes,
+        usage::routes,
+        stream::routes,
+        status::routes,
+    ];
+    features.into_iter().fold(Routes::default(), |api, add| add(api))
 }
-#[derive(Clone)]
-pub struct App;
-impl App {
-    /// Connects, migrates and starts the background work.
-    pub async fn start(_: Settings) -> anyhow::Result<Self> {
-        unimplemented!()
-    }
-    /// Serves the API and `pages` until `stop` is cancelled, then finishes the background work and disconnects.
-    pub async fn serve(
-        self,
-        _: tokio::net::TcpListener,
-        _pages: axum::Router<App>,
-        _stop: tokio_util::sync::CancellationToken,
-    ) -> anyhow::Result<()> {
-        unimplemented!()
-    }
-}
-pub mod access {
-    use kcap_api::status::*;
-    pub async fn issue(_: &super::App, _name: &str, _: Scope) -> anyhow::Result<IssuedToken> {
-        unimplemented!()
-    }
-    /// The scope of a token that is ours and not revoked.
-    pub fn scope_of(_: &super::App, _token: &str) -> Option<Scope> {
-        unimplemented!()
-    }
+
+fn start_background_work(app: &App) {
+    app.keep_running("keyword indexing", search::index_keywords);
+    app.keep_running("embedding", search::embed_turns);
+    app.keep_running("rebuilding", projection::rebuild::work);
+    app.keep_running("upkeep", upkeep::work);
 }

@@ -71,6 +71,21 @@ pub struct FileEdit {
     pub hunks: Vec<Hunk>,
 }
 
+impl FileEdit {
+    /// How many lines it adds and removes. A line that a hunk only repeats as context is neither.
+    pub fn line_counts(&self) -> (i32, i32) {
+        let (mut added, mut removed) = (0, 0);
+        for hunk in &self.hunks {
+            let mut surplus = std::collections::HashMap::<&str, i32>::new();
+            hunk.new.lines().for_each(|line| *surplus.entry(line).or_default() += 1);
+            hunk.old.lines().for_each(|line| *surplus.entry(line).or_default() -= 1);
+            added += surplus.values().map(|count| count.max(&0)).sum::<i32>();
+            removed -= surplus.values().map(|count| count.min(&0)).sum::<i32>();
+        }
+        (added, removed)
+    }
+}
+
 /// Text, and what replaced it.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, ToSchema)]
 pub struct Hunk {
@@ -124,6 +139,30 @@ pub struct Event {
     /// Set where `text` was cut to the length asked for: its whole length in bytes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub full_length: Option<usize>,
+}
+
+impl Event {
+    /// The first event of a main thread, with nothing but its text.
+    pub fn bare(kind: EventKind, timestamp: Time, text: String) -> Self {
+        Self {
+            index: 0,
+            agent_id: None,
+            turn_index: 0,
+            kind,
+            timestamp,
+            text,
+            tool: None,
+            is_error: false,
+            action: None,
+            target: None,
+            arguments: None,
+            outcome: None,
+            invocation_index: None,
+            edits: Vec::new(),
+            images: Vec::new(),
+            full_length: None,
+        }
+    }
 }
 
 /// How a tool call ended.

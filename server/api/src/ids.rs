@@ -33,6 +33,11 @@ macro_rules! id {
             pub fn as_str(&self) -> &str {
                 &self.0
             }
+
+            /// The id without dashes. Two ids name the same thing when their keys are equal.
+            pub fn key(&self) -> String {
+                self.0.replace('-', "")
+            }
         }
 
         impl TryFrom<String> for $name {
@@ -72,11 +77,4 @@ id! {
 id! {
     /// The program that ran a session: `claude`, `codex` and so on.
     Vendor
-}
-
-impl SessionId {
-    /// The id without dashes. Two ids name the same session when their keys are equal.
-    pub fn key(&self) -> String {
-        self.0.replace('-', "")
-    }
 }

@@ -101,6 +101,16 @@ pub struct Oversize {
     pub kcap_oversize_bytes: u64,
 }
 
+impl Oversize {
+    pub fn to_record(self) -> String {
+        format!(r#"{{"kcap_oversize_bytes":{}}}"#, self.kcap_oversize_bytes)
+    }
+
+    pub fn read(record: &str) -> Option<Self> {
+        record.starts_with(r#"{"kcap_oversize_bytes""#).then(|| serde_json::from_str(record).ok())?
+    }
+}
+
 names! {
     /// What a hook said, whatever its agent calls it.
     pub enum Signal {

@@ -51,6 +51,8 @@ crate::names! {
         Events,
         /// The agent took events back.
         Retracted,
+        /// A session is being derived again: forget its events, which follow anew.
+        Cleared,
         /// A session was deleted.
         Deleted,
     }

@@ -40,3 +40,35 @@ pub fn counted(count: impl TryInto<i64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or(i64::MAX);
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
+
+/// `text`, or if it is long, about `bytes` from its start and from its end.
+pub fn both_ends(text: &str, bytes: usize) -> std::borrow::Cow<'_, str> {
+    if text.len() <= 2 * bytes + 40 {
+        return text.into();
+    }
+    let (head, tail) = (text.floor_char_boundary(bytes), text.ceil_char_boundary(text.len() - bytes));
+    format!("{}\n[… {} bytes left out …]\n{}", &text[..head], tail - head, &text[tail..]).into()
+}
+
+/// `text` as a Markdown block quote.
+pub fn quoted(text: &str) -> String {
+    text.trim_end().lines().flat_map(|line| line.split('\r')).map(|line| format!("> {line}\n")).collect()
+}
+
+/// More backticks than `text` has in a row, and at least `fewest`.
+fn backticks(text: &str, fewest: usize) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(fewest.max(longest + 1))
+}
+
+/// `text` as a Markdown code block that nothing in it can close.
+pub fn fenced(text: &str, language: &str) -> String {
+    let fence = backticks(text, 3);
+    format!("{fence}{language}\n{}\n{fence}\n", text.trim_end())
+}
+
+/// `text` as Markdown inline code.
+pub fn code_span(text: &str) -> String {
+    let (ticks, pad) = (backticks(text, 1), if text.contains('`') { " " } else { "" });
+    format!("{ticks}{pad}{}{pad}{ticks}", one_line(text, usize::MAX))
+}

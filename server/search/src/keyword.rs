@@ -1,0 +1,300 @@
+//! BM25 at three levels from one set of postings: each event, each turn's prose, and each session's prose.
+
+use std::collections::{HashMap, HashSet};
+
+use kcap_api::EventKind;
+use tantivy::{
+    Term,
+    query::{AllQuery, PhraseQuery, RegexQuery},
+};
+
+use crate::{
+    Filter, Found, Pattern, Query, Result, Snapshot,
+    index::{STEMS, TEXT},
+    query::Unit,
+    snapshot::{Doc, Lengths, Posting},
+};
+
+const K1: f32 = 1.2;
+const B: f32 = 0.75;
+/// Tool traffic mentions everything in passing; what was said is more likely to be what a session was about.
+const TOOL_WEIGHT: f32 = 0.5;
+/// What the weaker of a turn's prose and its best tool event adds to the stronger.
+const SECOND_WEIGHT: f32 = 0.25;
+
+fn rarity(holders: usize, all: f32) -> f32 {
+    (1.0 + ((all - holders as f32).max(0.0) + 0.5) / (holders as f32 + 0.5)).ln()
+}
+
+fn saturated(count: f32, length: f32, mean_length: f32) -> f32 {
+    count * (K1 + 1.0) / (count + K1 * (1.0 - B + B * length / mean_length))
+}
+
+#[derive(Clone, Copy)]
+struct Scored {
+    number: u32,
+    doc: Doc,
+    score: f32,
+    /// How many of the query's words it holds.
+    words: u16,
+    exact: bool,
+}
+
+/// Scores for turns or for sessions, each taken as one document of all its prose.
+struct Level<'a> {
+    lengths: &'a Lengths,
+    scores: Vec<f32>,
+    /// For the unit being scored: how often each holds it within the filter, or -1 if only outside it.
+    counts: Vec<f32>,
+    holders: Vec<usize>,
+}
+
+impl<'a> Level<'a> {
+    fn new(lengths: &'a Lengths) -> Self {
+        Self {
+            lengths,
+            scores: vec![0.0; lengths.each.len()],
+            counts: vec![0.0; lengths.each.len()],
+            holders: Vec::new(),
+        }
+    }
+
+    fn count(&mut self, holder: usize, count: u32, is_admitted: bool) {
+        let total = &mut self.counts[holder];
+        if *total == 0.0 {
+            self.holders.push(holder);
+            *total = -1.0;
+        }
+        if is_admitted {
+            *total = total.max(0.0) + count as f32;
+        }
+    }
+
+    fn finish_unit(&mut self) {
+        let rarity = rarity(self.holders.len(), self.lengths.count);
+        for holder in self.holders.drain(..) {
+            let count = std::mem::take(&mut self.counts[holder]).max(0.0);
+            self.scores[holder] += rarity * saturated(count, self.lengths.each[holder], self.lengths.mean);
+        }
+    }
+}
+
+/// The events that match a query.
+pub struct Matches<'a> {
+    snapshot: &'a Snapshot,
+    events: Vec<Scored>,
+    turn_scores: Vec<f32>,
+    session_scores: Vec<f32>,
+    /// Sessions that hold something excluded.
+    pub(crate) barred: HashSet<i32>,
+    /// The reading of the query that was used.
+    pub query: &'a Query,
+}
+
+impl Snapshot {
+    fn lookup(&self, unit: &Unit) -> Result<Vec<Posting>> {
+        let as_written = |term: &str| Term::from_field_text(TEXT, term);
+        let mut found = Vec::new();
+        match unit {
+            Unit::Word { term, stem } => {
+                self.postings(&Term::from_field_text(STEMS, stem), |_| true, &mut found)?;
+                self.postings(&as_written(term), |doc| !doc.is_prose(), &mut found)?;
+            }
+            Unit::Phrase(terms) if terms.len() > 1 => {
+                found = self.matching(&PhraseQuery::new(terms.iter().map(|term| as_written(term)).collect()))?
+            }
+            Unit::Phrase(terms) => {
+                terms.iter().try_for_each(|term| self.postings(&as_written(term), |_| true, &mut found))?
+            }
+            Unit::Prefix(start) => {
+                found = self.matching(&RegexQuery::from_pattern(&format!("{}.*", regex::escape(start)), TEXT)?)?
+            }
+        }
+        Ok(found)
+    }
+
+    /// With `by_event`, required and excluded words are judged in each event; otherwise in each session as a whole. A query
+    /// that looks for nothing matches every event that a filter picks out.
+    pub fn search<'a>(&'a self, query: &'a Query, filter: &Filter, by_event: bool) -> Result<Matches<'a>> {
+        let admits = self.admits(filter);
+        if let Some(pasted) = &query.as_pasted
+            && let Some(whole) = &pasted.whole
+            && self.lookup(whole)?.iter().any(&admits)
+        {
+            return self.search(pasted, filter, by_event);
+        }
+        let mut looked_up: Vec<(&Unit, Vec<Posting>)> = Vec::new();
+        let (mut turns, mut sessions) = (Level::new(&self.turn_lengths), Level::new(&self.session_lengths));
+        let (mut events, mut slots) = (Vec::<Scored>::new(), vec![0u32; self.size as usize]);
+        for unit in &query.units {
+            let postings = self.lookup(unit)?;
+            let rarity = rarity(postings.len(), self.size as f32);
+            for posting @ &Posting { number, count, doc } in &postings {
+                let is_admitted = admits(posting);
+                if doc.is_prose() {
+                    turns.count(doc.turn as usize, count, is_admitted);
+                    sessions.count(self.session_of(doc), count, is_admitted);
+                }
+                if is_admitted {
+                    let slot = &mut slots[number as usize];
+                    if *slot == 0 {
+                        events.push(Scored { number, doc, score: 0.0, words: 0, exact: false });
+                        *slot = events.len() as u32;
+                    }
+                    let event = &mut events[*slot as usize - 1];
+                    event.score += rarity
+                        * saturated(count as f32, doc.length(), self.mean_doc_lengths[usize::from(doc.is_prose())]);
+                    event.words += u16::from(!matches!(unit, Unit::Phrase(_)));
+                }
+            }
+            turns.finish_unit();
+            sessions.finish_unit();
+            if matches!(unit, Unit::Phrase(_)) {
+                looked_up.push((unit, postings));
+            }
+        }
+        if query.is_empty() && !filter.is_everything() {
+            events = self.unscored(self.matching(&AllQuery)?, filter);
+        }
+        let holders = |unit: &Unit| match looked_up.iter().find(|(known, _)| *known == unit) {
+            Some((_, postings)) => Ok(std::borrow::Cow::Borrowed(postings)),
+            None => self.lookup(unit).map(std::borrow::Cow::Owned),
+        };
+        if let Some(whole) = &query.whole {
+            for slot in holders(whole)?.iter().map(|posting| slots[posting.number as usize]).filter(|slot| *slot > 0) {
+                events[slot as usize - 1].exact = true;
+            }
+        }
+
+        let mut has_a_phrase = vec![query.required.is_empty(); events.len()];
+        let owner = |number: u32, doc: Doc| if by_event { number as usize } else { self.session_of(doc) };
+        let mut dropped = vec![false; if by_event { self.size as usize } else { self.sessions.len() }];
+        for unit in &query.required {
+            let mut lacks = vec![true; dropped.len()];
+            for posting in holders(unit)?.iter().filter(|posting| slots[posting.number as usize] > 0) {
+                has_a_phrase[slots[posting.number as usize] as usize - 1] = true;
+                lacks[owner(posting.number, posting.doc)] = false;
+            }
+            dropped.iter_mut().zip(lacks).for_each(|(dropped, lacks)| *dropped |= lacks);
+        }
+        let mut barred = HashSet::new();
+        for unit in &query.excluded {
+            for Posting { number, doc, .. } in self.lookup(unit)? {
+                if !std::mem::replace(&mut dropped[owner(number, doc)], true) {
+                    barred.insert(self.sessions[self.session_of(doc)]);
+                }
+            }
+        }
+        let words = query.units.iter().filter(|unit| !matches!(unit, Unit::Phrase(_))).count();
+        let mut has_a_phrase = has_a_phrase.into_iter();
+        events.retain(|event| {
+            has_a_phrase.next() == Some(true)
+                && !dropped[owner(event.number, event.doc)]
+                && (!query.needs_all || usize::from(event.words) == words)
+        });
+        Ok(Matches {
+            snapshot: self,
+            events,
+            turn_scores: turns.scores,
+            session_scores: sessions.scores,
+            barred,
+            query,
+        })
+    }
+
+    fn unscored(&self, postings: Vec<Posting>, filter: &Filter) -> Vec<Scored> {
+        let events = postings.into_iter().filter(self.admits(filter)).filter(|posting| posting.doc.kind().is_some());
+        events.map(|Posting { number, doc, .. }| Scored { number, doc, score: 0.0, words: 0, exact: false }).collect()
+    }
+
+    fn found(&self, event: &Scored) -> Found {
+        Found {
+            place: self.place(event.number),
+            at: self.time(event.number),
+            score: event.score,
+            exact: event.exact,
+            matches: 1,
+        }
+    }
+
+    /// The events that may match a regular expression, going by the words that it needs.
+    pub fn candidates(&self, pattern: &Pattern, filter: &Filter) -> Result<Vec<Found>> {
+        let events = self.unscored(self.matching(&*pattern.prefilter()?)?, filter);
+        Ok(events.iter().map(|event| self.found(event)).collect())
+    }
+
+    /// How many sessions a search with this filter chooses among.
+    pub fn population(&self, filter: &Filter) -> usize {
+        self.sessions
+            .iter()
+            .zip(&self.session_lengths.each)
+            .filter(|(session, length)| **length > 0.0 && filter.admits_session(**session))
+            .count()
+    }
+}
+
+impl Matches<'_> {
+    pub fn events(&self) -> Vec<Found> {
+        self.events.iter().map(|event| self.snapshot.found(event)).collect()
+    }
+
+    /// Each turn with a match, as its best event.
+    pub fn turns(&self) -> Vec<Found> {
+        struct Tally<'a> {
+            best: &'a Scored,
+            best_tool: f32,
+            has_prose: bool,
+            matches: u32,
+        }
+        let weight = |event: &Scored| {
+            (event.exact, event.score * if event.doc.is_prose() { 1.0 } else { TOOL_WEIGHT }, event.number)
+        };
+        let (mut tallies, mut slots) = (Vec::<Tally>::new(), vec![0u32; self.snapshot.turns.len()]);
+        for event in &self.events {
+            let slot = &mut slots[event.doc.turn as usize];
+            if *slot == 0 {
+                tallies.push(Tally { best: event, best_tool: 0.0, has_prose: false, matches: 0 });
+                *slot = tallies.len() as u32;
+            }
+            let tally = &mut tallies[*slot as usize - 1];
+            if weight(event) > weight(tally.best) {
+                tally.best = event;
+            }
+            tally.has_prose |= event.doc.is_prose();
+            tally.best_tool = tally.best_tool.max(if event.doc.is_prose() { 0.0 } else { weight(event).1 });
+            tally.matches += 1;
+        }
+        let found = |Tally { best, best_tool, has_prose, matches }| {
+            let prose = if has_prose { self.turn_scores[best.doc.turn as usize] } else { 0.0 };
+            Found {
+                score: prose.max(best_tool) + SECOND_WEIGHT * prose.min(best_tool),
+                matches,
+                ..self.snapshot.found(best)
+            }
+        };
+        tallies.into_iter().map(found).collect()
+    }
+
+    /// The score of each session's prose as a whole.
+    pub(crate) fn sessions(&self) -> HashMap<i32, f32> {
+        self.snapshot
+            .sessions
+            .iter()
+            .copied()
+            .zip(self.session_scores.iter().copied())
+            .filter(|(_, score)| *score > 0.0)
+            .collect()
+    }
+
+    /// The kinds of event that matched, and their tools, each once for every session in which it did.
+    pub fn kinds_and_tools(&self) -> (Vec<EventKind>, Vec<&str>) {
+        let (mut kinds, mut tools) = (HashSet::new(), HashSet::new());
+        for Scored { doc, .. } in &self.events {
+            let session = self.snapshot.sessions[self.snapshot.session_of(*doc)];
+            kinds.extend(doc.kind().map(|kind| (kind, session)));
+            tools.extend(doc.tool.checked_sub(1).map(|tool| (tool, session)));
+        }
+        let tools = tools.into_iter().map(|(tool, _)| self.snapshot.tools[usize::from(tool)].as_str());
+        (kinds.into_iter().map(|(kind, _)| kind).collect(), tools.collect())
+    }
+}

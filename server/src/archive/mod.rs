@@ -1,0 +1,10 @@
+//! The archive: each source's records, numbered from 0 and compressed in blocks.
+
+mod blocks;
+mod read;
+pub(crate) mod repack;
+mod source;
+
+pub use blocks::{Block, Blocks, Packer};
+pub use read::{Records, next_blocks};
+pub use source::{Precedence, Source};

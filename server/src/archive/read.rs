@@ -1,0 +1,74 @@
+//! Reading records back.
+
+use sqlx::PgExecutor;
+
+use super::Block;
+use crate::{ApiError, Result};
+
+/// Records this close together are fetched as one range, which saves looking each one's block up.
+const NEAR: i32 = 8;
+
+/// The blocks that hold some chosen records. One at a time is unpacked, so read them in order where you can.
+pub struct Records {
+    blocks: Vec<Block>,
+    /// The index of the unpacked block, its text, and where each of its records ends.
+    open: Option<usize>,
+    text: String,
+    ends: Vec<usize>,
+}
+
+impl Records {
+    /// Fetches each `(source, record)`.
+    pub async fn fetch(db: impl PgExecutor<'_>, mut wanted: Vec<(i32, i32)>) -> Result<Self> {
+        wanted.sort_unstable();
+        let ranges = || wanted.chunk_by(|a, b| a.0 == b.0 && b.1 - a.1 <= NEAR);
+        let mut blocks: Vec<Block> = sqlx::query_as(
+            "select b.* from (
+                 select distinct w.source, k.first_record
+                 from unnest($1::integer[], $2::integer[], $3::integer[]) w (source, first, last),
+                 lateral (
+                     select first_record from blocks
+                     where source = w.source and first_record <= w.last and first_record >=
+                         (select max(first_record) from blocks where source = w.source and first_record <= w.first)
+                     offset 0
+                 ) k
+             ) w, lateral (select * from blocks where source = w.source and first_record = w.first_record offset 0) b",
+        )
+        .bind(ranges().map(|range| range[0].0).collect::<Vec<_>>())
+        .bind(ranges().map(|range| range[0].1).collect::<Vec<_>>())
+        .bind(ranges().map(|range| range[range.len() - 1].1).collect::<Vec<_>>())
+        .fetch_all(db)
+        .await?;
+        blocks.sort_unstable_by_key(|block| (block.source, block.first_record));
+        Ok(Self { blocks, open: None, text: String::new(), ends: Vec::new() })
+    }
+
+    /// `None` if its session has been deleted since it was cited.
+    pub fn get(&mut self, source: i32, record: i32) -> Result<Option<&str>> {
+        let after = self.blocks.partition_point(|block| (block.source, block.first_record) <= (source, record));
+        let Some(index) = after.checked_sub(1) else { return Ok(None) };
+        let block = &self.blocks[index];
+        if block.source != source || record >= block.first_record + block.records {
+            return Ok(None);
+        }
+        if self.open != Some(index) {
+            self.text = block.unpack()?;
+            self.ends = memchr::memchr_iter(b'\n', self.text.as_bytes()).collect();
+            self.open = Some(index);
+        }
+        let Self { text, ends, .. } = self;
+        let place = (record - block.first_record) as usize;
+        let end = *ends.get(place).ok_or_else(|| ApiError::internal("the archive is damaged: a block is short"))?;
+        let start = place.checked_sub(1).map_or(0, |before| ends[before] + 1);
+        Ok(Some(&text[start..end]))
+    }
+}
+
+/// A few megabytes of a source's blocks, from the one that starts at `record`. Empty at its end.
+pub async fn next_blocks(db: impl PgExecutor<'_>, source: i32, record: i32) -> Result<Vec<Block>> {
+    let sql = "select * from (
+                   select *, sum(raw_bytes) over (order by first_record) - raw_bytes as bytes_before
+                   from blocks where source = $1 and first_record >= $2 order by first_record limit 1000
+               ) b where bytes_before < 4 << 20 order by first_record";
+    Ok(sqlx::query_as(sql).bind(source).bind(record).fetch_all(db).await?)
+}

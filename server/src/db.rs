@@ -1,0 +1,99 @@
+//! Connecting to Postgres, and the two ways in which many rows are written at once.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use serde::Serialize;
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Connection, Encode, PgConnection, PgPool, Postgres,
+    postgres::{PgArgumentBuffer, PgConnectOptions, PgPoolOptions},
+};
+
+use crate::Result;
+
+/// Each connection is a Postgres process of several megabytes, so idle ones are let go.
+const IDLE: Duration = Duration::from_secs(20);
+
+pub async fn connect(options: PgConnectOptions) -> anyhow::Result<PgPool> {
+    let pool = PgPoolOptions::new()
+        .max_connections(10)
+        .idle_timeout(IDLE)
+        .acquire_timeout(Duration::from_secs(10))
+        .test_before_acquire(false)
+        .before_acquire(|connection, known| {
+            Box::pin(async move { Ok(known.idle_for < Duration::from_secs(1) || connection.ping().await.is_ok()) })
+        })
+        .after_connect(|connection, _| {
+            // Compiling a plan or starting workers for it takes longer than any query here.
+            let settings = "set jit = off; set max_parallel_workers_per_gather = 0; set random_page_cost = 1.1";
+            Box::pin(async move { sqlx::raw_sql(settings).execute(connection).await.map(drop) })
+        })
+        .connect_with(options.disable_statement_logging())
+        .await
+        .context("cannot connect to Postgres")?;
+    sqlx::migrate!("../migrations").run(&pool).await.context("cannot migrate the database")?;
+    Ok(pool)
+}
+
+/// Inserts or replaces rows by their `id`. A row's fields, as JSON, are its columns.
+pub async fn upsert(
+    db: &mut PgConnection,
+    table: &'static str,
+    rows: impl IntoIterator<Item = impl Serialize>,
+) -> Result<()> {
+    let rows = rows.into_iter().map(serde_json::to_value).collect::<Result<Vec<_>, _>>()?;
+    let Some(first) = rows.first().and_then(|row| row.as_object()) else { return Ok(()) };
+    let list = |prefix: &str| first.keys().map(|column| format!("{prefix}{column}")).collect::<Vec<_>>().join(", ");
+    let (columns, values) = (list(""), list("excluded."));
+    let sql = format!(
+        "insert into {table} ({columns}) select {columns} from jsonb_populate_recordset(null::{table}, $1)
+         on conflict (id) do update set ({columns}) = ({values})"
+    );
+    sqlx::query(AssertSqlSafe(sql)).bind(sqlx::types::Json(rows)).execute(db).await?;
+    Ok(())
+}
+
+/// Rows in Postgres's binary `COPY` format.
+pub struct Rows {
+    /// `table (column, ...)`.
+    target: &'static str,
+    columns: i16,
+    buffer: PgArgumentBuffer,
+}
+
+impl Rows {
+    pub fn of(target: &'static str) -> Self {
+        Self { target, columns: target.split(',').count() as i16, buffer: PgArgumentBuffer::default() }
+    }
+
+    /// Starts a row; [`Rows::put`] then takes each of its columns.
+    pub fn row(&mut self) -> &mut Self {
+        if self.buffer.is_empty() {
+            self.buffer.extend(b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0");
+        }
+        self.buffer.extend(self.columns.to_be_bytes());
+        self
+    }
+
+    pub fn put<'a>(&mut self, value: impl Encode<'a, Postgres>) -> &mut Self {
+        let start = self.buffer.len() + size_of::<i32>();
+        self.buffer.resize(start, 0);
+        let is_null = value.encode(&mut self.buffer).expect("numbers, times and text always encode").is_null();
+        let length = if is_null { -1 } else { (self.buffer.len() - start) as i32 };
+        self.buffer[start - size_of::<i32>()..start].copy_from_slice(&length.to_be_bytes());
+        self
+    }
+
+    pub async fn copy(mut self, db: &mut PgConnection) -> Result<()> {
+        if self.buffer.is_empty() {
+            return Ok(());
+        }
+        self.buffer.extend((-1i16).to_be_bytes());
+        let mut copy = db.copy_in_raw(&format!("copy {} from stdin (format binary)", self.target)).await?;
+        for piece in self.buffer.chunks(256 << 10) {
+            copy.send(piece).await?;
+        }
+        copy.finish().await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! The routes that kcap's own recorder uses.
+
+use axum::{
+    Json,
+    body::{Body, Bytes},
+    extract::State,
+    http::StatusCode,
+};
+use kcap_api::{
+    ingest::{MAX_BATCH_BYTES, Receipt, SourceCursor, Stamps},
+    status::{Pending, Scope},
+};
+use tokio::task::block_in_place;
+use utoipa_axum::routes;
+
+use super::Parcel;
+use crate::{ApiError, App, Result, Routes, search};
+
+pub(crate) fn routes(api: Routes) -> Routes {
+    let api = api.add(Scope::Record, routes!(ingest)).add(Scope::Record, routes!(stamps));
+    super::stock::routes(api.add(Scope::Record, routes!(cursors)).add(Scope::Record, routes!(settle)))
+}
+
+/// Reads a body of records. Only a few are held at once, so that many senders cannot exhaust memory.
+pub(super) async fn admit(app: &App, body: Body) -> Result<(Bytes, tokio::sync::SemaphorePermit<'_>)> {
+    let too_large = || {
+        let message = format!("a request holds at most {} MiB of records; nothing was stored", MAX_BATCH_BYTES >> 20);
+        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+    };
+    if axum::body::HttpBody::size_hint(&body).lower() > MAX_BATCH_BYTES as u64 {
+        return Err(too_large());
+    }
+    let permit = app.ingest_slots.acquire().await.map_err(ApiError::internal)?;
+    let read =
+        tokio::time::timeout(std::time::Duration::from_secs(120), axum::body::to_bytes(body, MAX_BATCH_BYTES)).await;
+    let read = read.map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the records took too long to arrive"))?;
+    Ok((read.map_err(|_| too_large())?, permit))
+}
+
+/// Stores shipments of records in one transaction. The body is lines: a shipment, its records, the next shipment.
+#[utoipa::path(
+    post,
+    path = "/api/ingest",
+    request_body(content = String, content_type = "application/x-ndjson"),
+    responses((status = 200, body = Vec<Receipt>))
+)]
+async fn ingest(State(app): State<App>, body: Body) -> Result<Json<Vec<Receipt>>> {
+    let (body, _slot) = admit(&app, body).await?;
+    // Checking is several times faster than converting, and nearly every body needs no conversion.
+    let text = std::str::from_utf8(&body).map_or_else(|_| String::from_utf8_lossy(&body), Into::into);
+    let parcels = block_in_place(|| Parcel::parse_all(&app, &text))?;
+    Ok(Json(super::store(&app, parcels).await?))
+}
+
+/// Lists every source's stamp, and the sessions that were deleted.
+#[utoipa::path(get, path = "/api/ingest/stamps", responses((status = 200, body = Stamps)))]
+async fn stamps(State(app): State<App>) -> Result<Json<Stamps>> {
+    let sql = "select coalesce(array_agg(key), '{}'), coalesce(array_agg(stamp), '{}'), array(select session_key from tombstones) from sources";
+    let (keys, stamps, deleted): (Vec<String>, Vec<String>, _) = sqlx::query_as(sql).fetch_one(&app.db).await?;
+    Ok(Json(Stamps { sources: keys.into_iter().zip(stamps).collect(), deleted }))
+}
+
+/// Returns the cursors of those sources, named by key, that are stored.
+#[utoipa::path(post, path = "/api/ingest/cursors", responses((status = 200, body = Vec<SourceCursor>)))]
+async fn cursors(State(app): State<App>, Json(keys): Json<Vec<String>>) -> Result<Json<Vec<SourceCursor>>> {
+    let sql = "select key, generation, position, cursor from sources where key = any($1)";
+    Ok(Json(sqlx::query_as(sql).bind(keys).fetch_all(&app.db).await?))
+}
+
+/// Answers once everything stored so far is found by keyword.
+#[utoipa::path(post, path = "/api/ingest/settle", responses((status = 200, body = Pending)))]
+async fn settle(State(app): State<App>) -> Result<Json<Pending>> {
+    search::settle(&app).await?;
+    Ok(Json(search::pending(&app).await?))
+}

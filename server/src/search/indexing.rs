@@ -1,0 +1,215 @@
+//! The keyword index follows the change log. Its cursor is part of each commit, so after a crash it catches up by itself.
+
+use std::time::{Duration, Instant};
+
+use axum::http::StatusCode;
+use kcap_api::Time;
+use kcap_search::{DESCRIPTION, Document, Place};
+use tokio::{
+    sync::{Notify, watch},
+    task::block_in_place,
+    time::timeout,
+};
+
+use crate::{
+    ApiError, App, Result,
+    changes::{self, Change, ChangeKind, MOST_EVENTS_IN_CHANGE, Write},
+    sessions::events::{self, Located, Span},
+};
+
+/// How many events are read from the archive at a time.
+const STEP_EVENTS: i32 = 600;
+/// With more text than this uncommitted, an import is under way. Each commit makes a segment, so it waits for a pause.
+const BULK_BYTES: usize = 1 << 20;
+const BULK_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_UNCOMMITTED: Duration = Duration::from_secs(5);
+/// Lines that an agent writes together are committed together.
+const LIVE_PAUSE: Duration = Duration::from_millis(5);
+const WRITER_IDLE: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub(super) struct Progress {
+    /// The last change that searches can see.
+    committed: watch::Sender<i64>,
+    /// Somebody is waiting for a commit.
+    awaited: Notify,
+}
+
+pub(crate) fn indexed_through(app: &App) -> i64 {
+    *app.indexes.progress.committed.borrow()
+}
+
+/// Returns once everything stored so far is found by keyword.
+pub async fn settle(app: &App) -> Result<()> {
+    let (progress, goal) = (&app.indexes.progress, *app.head.borrow());
+    let mut committed = progress.committed.subscribe();
+    while *committed.borrow_and_update() < goal {
+        progress.awaited.notify_one();
+        if timeout(Duration::from_secs(120), committed.changed()).await.is_err() {
+            return Err(ApiError::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the keyword index is not catching up; see `kcap local logs`",
+            ));
+        }
+    }
+    Ok(())
+}
+
+pub(crate) async fn index_keywords(app: App) -> Result<()> {
+    let (index, progress) = (&app.indexes.keywords, &app.indexes.progress);
+    let resumed = match block_in_place(|| index.recover()) {
+        Some(cursor) => changes::resume_point(&app, &cursor).await?,
+        None => None,
+    };
+    let mut taken = match resumed {
+        Some(change) => change,
+        None => start_over(&app).await?,
+    };
+    progress.committed.send_replace(taken);
+    let mut head = app.head.subscribe();
+    // When the oldest uncommitted change was taken, and how much text has been added since.
+    let mut uncommitted: Option<(Instant, usize)> = None;
+    loop {
+        let is_behind = taken < *head.borrow_and_update();
+        if is_behind {
+            let step = next_step(&app, taken).await?;
+            taken = step.last().map_or(taken, |last| last.id);
+            match (apply(&app, &step).await?, &mut uncommitted) {
+                (Some(bytes), uncommitted) => uncommitted.get_or_insert((Instant::now(), 0)).1 += bytes,
+                // Nothing to write: after a crash these changes are merely read again.
+                (None, None) => drop(progress.committed.send_replace(taken)),
+                (None, Some(_)) => {}
+            }
+        }
+        let Some((since, bytes)) = uncommitted else {
+            if !is_behind && timeout(WRITER_IDLE, head.changed()).await.is_err() {
+                block_in_place(|| index.stop_writing());
+                let _ = head.changed().await;
+            }
+            continue;
+        };
+        let (pause, longest) =
+            if bytes > BULK_BYTES { (BULK_PAUSE, LONGEST_UNCOMMITTED) } else { (LIVE_PAUSE, BULK_PAUSE / 4) };
+        let is_due = since.elapsed() > longest
+            || !is_behind
+                && tokio::select! {
+                    biased;
+                    _ = head.changed() => false,
+                    () = progress.awaited.notified() => true,
+                    () = tokio::time::sleep(pause) => true,
+                };
+        if is_due {
+            block_in_place(|| index.commit(&changes::cursor(&app, taken)))?;
+            progress.committed.send_replace(taken);
+            uncommitted = None;
+        }
+    }
+}
+
+/// Empties the index, and logs all of history as changes for it to take, newest session first.
+async fn start_over(app: &App) -> Result<i64> {
+    let mut write = Write::begin(app).await?;
+    let start = write.last_change();
+    app.indexes.progress.committed.send_replace(start);
+    let sql =
+        "select t.session, t.id, t.agent_id is null, t.next_event from threads t join sessions s on s.id = t.session
+               order by s.last_activity_at desc nulls last, t.id";
+    for (session, thread, is_main, length) in
+        sqlx::query_as::<_, (i32, i32, bool, i32)>(sql).fetch_all(write.db()).await?
+    {
+        write.events_changed(ChangeKind::Reindex, session, thread, &(0..length).collect::<Vec<_>>());
+        if is_main {
+            write.session_changed(ChangeKind::Described, session);
+        }
+    }
+    block_in_place(|| app.indexes.keywords.clear())?;
+    write.commit().await?;
+    block_in_place(|| app.indexes.keywords.commit(&changes::cursor(app, start)))?;
+    Ok(start)
+}
+
+/// The next changes, up to a modest number of events.
+async fn next_step(app: &App, after: i64) -> Result<Vec<Change>> {
+    let mut step = changes::after(&app.db, after, MOST_EVENTS_IN_CHANGE as i64).await?;
+    let mut events = 0;
+    step.retain(|change| {
+        let fits = events < STEP_EVENTS;
+        events += change.last_event - change.first_event + 1;
+        fits
+    });
+    Ok(step)
+}
+
+/// Returns how much text was added, or `None` if the changes meant nothing to the index.
+async fn apply(app: &App, step: &[Change]) -> Result<Option<usize>> {
+    let adds_events =
+        |change: &Change| matches!(change.kind, ChangeKind::Appended | ChangeKind::Revised | ChangeKind::Reindex);
+    let span = |change: &Change| Span { thread: change.thread, first: change.first_event, last: change.last_event };
+    let spans: Vec<Span> = step.iter().filter(|change| adds_events(change)).map(span).collect();
+    let mut events = events::read(app, &spans, &[]).await?.into_iter().peekable();
+    let described: Vec<i32> =
+        step.iter().filter(|change| change.kind == ChangeKind::Described).map(|change| change.session).collect();
+    let descriptions = descriptions(app, &described).await?;
+
+    let (index, mut bytes) = (&app.indexes.keywords, 0);
+    block_in_place(|| {
+        for change in step {
+            let indexes = change.first_event..=change.last_event;
+            match change.kind {
+                ChangeKind::Revised | ChangeKind::Retracted => {
+                    indexes.clone().try_for_each(|event| index.remove(change.thread, event))?
+                }
+                ChangeKind::Cleared | ChangeKind::Deleted => {
+                    index.remove_session(change.session)?;
+                    app.indexes.meaning.change(|vectors| vectors.remove_session(change.session));
+                }
+                ChangeKind::Described => {
+                    index.remove(change.session, DESCRIPTION)?;
+                    if let Some((session, at, text)) =
+                        descriptions.iter().find(|(session, ..)| *session == change.session).cloned()
+                    {
+                        let place = Place { session, thread: session, turn: 0, index: DESCRIPTION };
+                        index.add(Document { place, kind: None, at, tool: None, failed: false, text })?;
+                    }
+                }
+                ChangeKind::Appended | ChangeKind::Reindex | ChangeKind::Session => {}
+            }
+            for wanted in indexes.filter(|_| adds_events(change)) {
+                if let Some(found) =
+                    events.next_if(|found| (found.thread, found.event.index) == (change.thread, wanted))
+                {
+                    bytes += found.event.text.len();
+                    index.add(document(found))?;
+                }
+            }
+        }
+        Ok(step.iter().any(|change| change.kind != ChangeKind::Session).then_some(bytes))
+    })
+}
+
+fn document(Located { session, thread, event, .. }: Located) -> Document {
+    let place = Place { session, thread, turn: event.turn_index, index: event.index };
+    Document {
+        place,
+        kind: Some(event.kind),
+        at: event.timestamp,
+        tool: event.tool,
+        failed: event.is_error,
+        text: event.text,
+    }
+}
+
+/// What has been written about each session, if anything: its title, tags, note and outcome.
+pub(super) async fn descriptions(app: &App, sessions: &[i32]) -> Result<Vec<(i32, Time, String)>> {
+    if sessions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let sql = "select * from (
+                   select s.id, coalesce(s.started_at, s.active_until), concat_ws(E'\\n',
+                       coalesce(a.title, s.renamed, s.agent_title, a.generated_title), nullif(array_to_string(a.tags, ' '), ''), a.note, a.outcome,
+                       (select string_agg(prose, E'\\n' order by turn) from turn_summaries where session = s.id)
+                   ) as text
+                   from sessions s left join annotations a on a.session = s.id where s.id = any($1)
+               ) d where text <> ''";
+    Ok(sqlx::query_as(sql).bind(sessions).fetch_all(&app.db).await?)
+}

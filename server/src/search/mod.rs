@@ -1,0 +1,64 @@
+//! Search: keeping both indexes in step with the archive, and answering from them.
+
+mod answer;
+mod context;
+mod embedding;
+mod hits;
+mod indexing;
+mod meaning;
+mod routes;
+mod scan;
+
+pub use answer::search;
+pub use context::pack_context;
+pub use embedding::embeddings;
+pub(crate) use embedding::{adopt_model, drop_unused_vectors, embed_turns, is_embedded, queue_turns};
+pub use indexing::settle;
+pub(crate) use indexing::{index_keywords, indexed_through};
+use kcap_api::status::Pending;
+use kcap_search::KeywordIndex;
+pub use meaning::embed;
+pub(crate) use routes::routes;
+use tokio::task::block_in_place;
+
+use crate::{ApiError, App, Result, Settings};
+
+pub(crate) struct Indexes {
+    keywords: KeywordIndex,
+    progress: indexing::Progress,
+    meaning: meaning::Meaning,
+}
+
+impl Indexes {
+    pub fn open(settings: &Settings) -> Result<Self> {
+        Ok(Self {
+            keywords: KeywordIndex::open(&settings.index_dir)?,
+            progress: Default::default(),
+            meaning: meaning::Meaning::new(settings),
+        })
+    }
+}
+
+impl From<kcap_search::Error> for ApiError {
+    fn from(cause: kcap_search::Error) -> Self {
+        Self::internal(cause)
+    }
+}
+
+pub async fn pending(app: &App) -> Result<Pending> {
+    let sql = "select (select coalesce(sum(last_event - first_event + 1), 0) from changes where id > $1), (select count(*) from embedding_queue)";
+    let (keyword, vectors): (i64, i64) = sqlx::query_as(sql).bind(indexed_through(app)).fetch_one(&app.db).await?;
+    Ok(Pending { keyword, vectors: vectors + i64::from(vectors == 0 && app.indexes.meaning.is_switching()) })
+}
+
+/// Removes every trace of deleted text from both indexes.
+pub(crate) async fn purge(app: &App) -> Result<()> {
+    settle(app).await?;
+    block_in_place(|| app.indexes.keywords.purge())?;
+    drop_unused_vectors(app, true).await
+}
+
+/// Unmaps the keyword index until the next search.
+pub(crate) fn rest(app: &App) {
+    app.indexes.keywords.stop_reading();
+}

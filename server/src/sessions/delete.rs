@@ -1,0 +1,59 @@
+//! Deleting a session for good.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use kcap_api::{Deleted, SessionId};
+
+use super::SessionRef;
+use crate::{
+    App, Result,
+    changes::Write,
+    projection::{forks, rebuild},
+    upkeep,
+};
+
+/// On a large archive the files are rewritten for longer than a caller should wait, and that goes on without it.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// An id that is not stored is kept out of the archive only if it is too long to be a mistyped prefix.
+const SHORTEST_WHOLE_ID: usize = 24;
+
+/// Deletes a session from the archive, the indexes and the files under them, and never stores it again.
+pub async fn delete(app: &App, id: SessionId) -> Result<Deleted> {
+    let mut write = Write::begin(app).await?;
+    let session = match super::find_in(write.db(), id.as_str()).await {
+        Err(error) if error.status == StatusCode::NOT_FOUND && id.key().len() >= SHORTEST_WHOLE_ID => {
+            bury(&mut write, &id).await?;
+            write.commit().await?;
+            return Ok(Deleted { session_id: id, existed: false });
+        }
+        found => found?,
+    };
+    erase(&mut write, &session).await?;
+    write.commit().await?;
+    if let Ok(scrubbed) = tokio::time::timeout(PATIENCE, tokio::spawn(upkeep::scrub(app.clone()))).await {
+        scrubbed??;
+    }
+    Ok(Deleted { session_id: session.session_id, existed: true })
+}
+
+/// Removes a session's rows and leaves its tombstone. Whatever refers to `sessions` goes with it, by cascade.
+pub async fn erase(write: &mut Write, session: &SessionRef) -> Result<()> {
+    let relatives = rebuild::clear(write, session.id).await?;
+    for sql in [
+        "delete from blocks where source = any(array(select id from sources where session = $1))",
+        "update sessions set origin = null where origin = $1",
+        "delete from sessions where id = $1",
+    ] {
+        sqlx::query(sql).bind(session.id).execute(write.db()).await?;
+    }
+    sqlx::query("update archive set scrub_due = true").execute(write.db()).await?;
+    bury(write, &session.session_id).await?;
+    write.session_deleted(session.id, &session.session_id);
+    forks::settle(write, &relatives).await
+}
+
+async fn bury(write: &mut Write, id: &SessionId) -> Result<()> {
+    sqlx::query("insert into tombstones values ($1) on conflict do nothing").bind(id.key()).execute(write.db()).await?;
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! Reading sessions, and the few things that a person changes about one.
+
+mod annotate;
+mod delete;
+pub mod events;
+mod export;
+mod filter;
+mod list;
+mod markdown;
+mod recap;
+mod routes;
+mod summary;
+mod turns;
+
+pub use annotate::{annotate, set_title};
+pub use delete::{delete, erase};
+pub use events::transcript;
+pub use export::export;
+pub use filter::Filter;
+use kcap_api::{AgentId, SessionId, text::one_line};
+pub use list::{by_ids, get, list};
+pub use recap::{errors, recap, repo_recaps};
+pub use routes::SessionPath;
+pub(crate) use routes::routes;
+use sqlx::PgExecutor;
+pub use summary::{subagents, summary};
+pub use turns::{trace, turns};
+
+use crate::{ApiError, App, Result};
+
+/// A stored session.
+#[derive(Debug, Clone, sqlx::FromRow)]
+pub struct SessionRef {
+    /// The key of its row, which other tables refer to.
+    pub id: i32,
+    pub session_id: SessionId,
+    /// Absent until the main thread has a record.
+    pub main_thread: Option<i32>,
+    /// One more than the main thread's last index.
+    pub main_events: i32,
+}
+
+/// Finds a session by its id, with or without dashes, or by a prefix that only one has.
+pub async fn find(app: &App, typed: &str) -> Result<SessionRef> {
+    find_in(&app.db, typed).await
+}
+
+pub async fn find_in(db: impl PgExecutor<'_>, typed: &str) -> Result<SessionRef> {
+    let key = typed.trim().replace('-', "");
+    // Ids are ASCII, so every one with this prefix sorts before the prefix with a tilde. Hex is found in either case.
+    let sql = "select s.id, s.session_id, t.id as main_thread, coalesce(t.next_event, 0) as main_events
+               from (select distinct unnest(array[$1, lower($1)]) collate \"C\" as prefix) p,
+               lateral (select id, key, session_id from sessions where key >= p.prefix and key < p.prefix || '~' order by key limit 4) s
+               left join threads t on t.session = s.id and t.agent_id is null
+               where $1 <> '' order by s.key";
+    let mut found: Vec<SessionRef> = sqlx::query_as(sql).bind(&key).fetch_all(db).await?;
+    if let Some(exact) = found.iter().position(|session| session.session_id.key() == key) {
+        return Ok(found.swap_remove(exact));
+    }
+    let typed = one_line(typed, 80);
+    if found.len() > 1 {
+        let ids: Vec<_> = found.iter().map(|session| session.session_id.as_str()).collect();
+        return Err(ApiError::conflict(format!(
+            "{typed} starts several sessions' ids, such as {}; type more of it",
+            ids.join(", ")
+        )));
+    }
+    found.pop().ok_or_else(|| {
+        ApiError::not_found(format!("there is no session {typed}; `kcap sessions --all --repo all` lists them"))
+    })
+}
+
+/// A thread of a stored session.
+#[derive(Debug, Clone, sqlx::FromRow)]
+pub struct ThreadRef {
+    pub id: i32,
+    pub agent_id: Option<AgentId>,
+    pub agent_type: Option<String>,
+    pub next_event: i32,
+}
+
+/// A session's threads: the main one, then its subagents' in the order they started.
+pub async fn threads(app: &App, session: &SessionRef) -> Result<Vec<ThreadRef>> {
+    let sql = "select * from threads where session = $1 and next_event > 0 order by agent_id is not null, started_at, agent_id";
+    Ok(sqlx::query_as(sql).bind(session.id).fetch_all(&app.db).await?)
+}

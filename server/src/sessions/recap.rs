@@ -1,0 +1,141 @@
+//! A session's prompts, replies, edits and failures, without the rest.
+
+use kcap_api::{
+    EditKind, EventKind, RecapEntry, RecapKind, RepoRecap, SessionQuery, Summary, ToolError, text::counted,
+};
+
+use super::{
+    SessionRef,
+    events::{self, Span},
+};
+use crate::{App, Result};
+
+/// A failure's cause is usually at one end of its output.
+const ERROR_END_BYTES: usize = 1000;
+
+/// The session and, with `chain`, those that it was forked from, oldest first.
+async fn chain_of(app: &App, session: &SessionRef, chain: bool) -> Result<Vec<SessionRef>> {
+    let mut sessions = vec![session.clone()];
+    while chain
+        && let Some(origin) = super::get(app, &sessions[0]).await?.forked_from
+        && let Ok(origin) = super::find(app, origin.as_str()).await
+        && sessions.iter().all(|known| known.id != origin.id)
+    {
+        sessions.insert(0, origin);
+    }
+    Ok(sessions)
+}
+
+/// What a model said the session achieved, or else what its own records show.
+fn whats_done(summary: &Summary) -> String {
+    summary.outcome.clone().unwrap_or_else(|| {
+        let session = &summary.session;
+        let (turns, tools, files) = (
+            counted(session.turn_count, "turn"),
+            counted(session.tool_count, "tool call"),
+            counted(summary.files.len(), "file"),
+        );
+        let mut text =
+            format!("{}\n\n{turns}, {tools} ({} failed), {files} changed.", session.title, session.error_count);
+        text.extend(summary.last_reply.iter().map(|reply| format!("\n\nLast reply: {reply}")));
+        text
+    })
+}
+
+pub async fn recap(app: &App, session: &SessionRef, chain: bool) -> Result<Vec<RecapEntry>> {
+    const KINDS: [EventKind; 3] = [EventKind::UserMessage, EventKind::AssistantMessage, EventKind::ToolInvocation];
+    let mut entries = Vec::new();
+    for (place, session) in chain_of(app, session, chain).await?.iter().enumerate() {
+        let summary = super::summary(app, session).await?;
+        let (session_id, timestamp) = (session.session_id.clone(), summary.session.last_activity_at);
+        let content = whats_done(&summary);
+        let head = RecapEntry {
+            kind: RecapKind::WhatsDone,
+            session_id,
+            agent_id: None,
+            agent_type: None,
+            content,
+            file_path: None,
+            timestamp,
+        };
+        entries.push(head.clone());
+        for thread in super::threads(app, session).await? {
+            let already_told = if place > 0 && thread.agent_id.is_none() { summary.inherited_events } else { 0 };
+            for page in Span::pages(thread.id, thread.next_event) {
+                for event in events::read(app, &[page], &KINDS).await?.into_iter().map(|found| found.event) {
+                    let mut add = |kind, content, file_path| {
+                        let (session_id, agent_id, agent_type) =
+                            (head.session_id.clone(), thread.agent_id.clone(), thread.agent_type.clone());
+                        entries.push(RecapEntry {
+                            kind,
+                            session_id,
+                            agent_id,
+                            agent_type,
+                            content,
+                            file_path,
+                            timestamp: event.timestamp,
+                        });
+                    };
+                    match event.kind {
+                        _ if event.index < already_told || event.outcome.is_some_and(|outcome| outcome.is_error) => {}
+                        EventKind::UserMessage => add(RecapKind::UserPrompt, event.text, None),
+                        EventKind::AssistantMessage => add(RecapKind::AssistantText, event.text, None),
+                        _ => event.edits.into_iter().for_each(|edit| {
+                            let kind = if edit.kind == EditKind::Write { RecapKind::Write } else { RecapKind::Edit };
+                            add(
+                                kind,
+                                edit.hunks.into_iter().map(|hunk| hunk.new).collect::<Vec<_>>().join("\n"),
+                                Some(edit.path),
+                            );
+                        }),
+                    }
+                }
+            }
+        }
+    }
+    Ok(entries)
+}
+
+/// A repository's latest sessions, newest first.
+pub async fn repo_recaps(app: &App, repo: String, limit: Option<i64>) -> Result<Vec<RepoRecap>> {
+    let query = SessionQuery { repo: Some(repo), limit: Some(limit.unwrap_or(10).min(100)), ..SessionQuery::default() };
+    let mut recaps = Vec::new();
+    for session in super::list(app, query).await?.items {
+        let summary = whats_done(&super::summary(app, &super::find(app, session.session_id.as_str()).await?).await?);
+        let kcap_api::Session { session_id, title, started_at, ended_at, .. } = session;
+        recaps.push(RepoRecap { session_id, title, started_at, ended_at, summary });
+    }
+    Ok(recaps)
+}
+
+/// A session's failures, its subagents' included, in the order they happened.
+pub async fn errors(app: &App, session: &SessionRef, chain: bool) -> Result<Vec<ToolError>> {
+    let sql = "select e.thread, e.seq, e.key, coalesce(g.turn_index, e.turn), (select label from events where thread = e.thread and seq = e.invocation)
+               from threads t left join (select * from subagents where session = $1) g on g.thread = t.id,
+               lateral (select * from events where thread = t.id and is_error and kind <> 'tool_invocation' offset 0) e
+               where t.session = $1 order by e.at, e.seq";
+    let (mut errors, mut told) = (Vec::new(), std::collections::HashSet::new());
+    for session in chain_of(app, session, chain).await? {
+        let mut rows: Vec<(i32, i32, i64, i32, Option<String>)> =
+            sqlx::query_as(sql).bind(session.id).fetch_all(&app.db).await?;
+        rows.retain(|row| !told.contains(&row.2));
+        told.extend(rows.iter().map(|row| row.2));
+        for page in rows.chunks(events::PAGE as usize) {
+            let spans: Vec<_> = page.iter().map(|row| Span::one(row.0, row.1)).collect();
+            for (found, (.., turn_index, target)) in events::read(app, &spans, &[]).await?.into_iter().zip(page) {
+                let event = found.event;
+                errors.push(ToolError {
+                    session_id: session.session_id.clone(),
+                    agent_id: event.agent_id,
+                    event_number: event.index,
+                    turn_index: *turn_index,
+                    tool_name: event.tool,
+                    target: target.clone(),
+                    error: kcap_api::text::both_ends(&event.text, ERROR_END_BYTES).into_owned(),
+                    timestamp: event.timestamp,
+                });
+            }
+        }
+    }
+    Ok(errors)
+}

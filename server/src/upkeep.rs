@@ -1,0 +1,117 @@
+//! Work that waits for a quiet moment: repacking, pruning, erasing what was deleted, and giving memory back.
+
+use std::time::{Duration, Instant};
+
+use axum::{
+    extract::{Request, State},
+    middleware::Next,
+    response::Response,
+};
+use sqlx::AssertSqlSafe;
+use tokio::{
+    sync::{Mutex, watch},
+    task::block_in_place,
+    time::sleep,
+};
+
+use crate::{App, Result, archive::repack, search};
+
+/// After this long without a request, the server counts as at rest.
+const REST: Duration = Duration::from_secs(15);
+/// A server that is never at rest is tidied this often.
+const AT_LEAST_EVERY: Duration = Duration::from_secs(120);
+
+/// When the server was last asked for something.
+pub(crate) struct Traffic {
+    last_request: watch::Sender<Instant>,
+    scrubbing: Mutex<()>,
+}
+
+impl Default for Traffic {
+    fn default() -> Self {
+        Self { last_request: watch::Sender::new(Instant::now()), scrubbing: Mutex::new(()) }
+    }
+}
+
+impl Traffic {
+    /// Waits until no request has come for `quiet`, but no longer than `at_most`.
+    pub async fn lull(&self, quiet: Duration, at_most: Duration) {
+        let began = Instant::now();
+        let remaining =
+            || quiet.saturating_sub(self.last_request.borrow().elapsed()).min(at_most.saturating_sub(began.elapsed()));
+        while !remaining().is_zero() {
+            sleep(remaining()).await;
+        }
+    }
+}
+
+pub(crate) async fn note_request(State(app): State<App>, request: Request, next: Next) -> Response {
+    // Watching the progress of background work must not hold it back.
+    if !matches!(request.uri().path(), "/healthz" | "/api/status") {
+        app.traffic.last_request.send_replace(Instant::now());
+    }
+    next.run(request).await
+}
+
+/// Tidies after each spell of activity, and sleeps until the next.
+pub(crate) async fn work(app: App) -> Result<()> {
+    let (mut head, mut requests) = (app.head.subscribe(), app.traffic.last_request.subscribe());
+    let mut tidied = None;
+    loop {
+        scrub(app.clone()).await?;
+        app.traffic.lull(REST, AT_LEAST_EVERY).await;
+        requests.mark_unchanged();
+        let latest = *head.borrow_and_update();
+        if tidied.replace(latest) != Some(latest) {
+            repack::run(&app).await?;
+            prune(&app).await?;
+            search::drop_unused_vectors(&app, false).await?;
+        }
+        block_in_place(|| search::rest(&app));
+        kcap_search::release_memory();
+        tokio::select! {
+            _ = head.changed() => sleep(REST).await,
+            _ = requests.changed() => {}
+        }
+    }
+}
+
+/// Keeps a week of the change log, and whatever the keyword index has yet to take.
+async fn prune(app: &App) -> Result<()> {
+    let sql = "with pruned as (delete from changes where id <= (
+                   select coalesce(min(id), 0) - 1 from (select id from changes where at > now() - interval '7 days' or id >= $1 order by id limit 1) kept
+               ) returning id)
+               update archive set pruned_through = (select max(id) from pruned) where exists (select from pruned)";
+    sqlx::query(sql).bind(search::indexed_through(app)).execute(&app.db).await?;
+    Ok(())
+}
+
+/// If something was deleted, rewrites the files in which its bytes linger: index segments, tables and Postgres's log.
+pub async fn scrub(app: App) -> Result<()> {
+    let _alone = app.traffic.scrubbing.lock().await;
+    let (due, as_of): (bool, i64) =
+        sqlx::query_as("select scrub_due, last_change from archive").fetch_one(&app.db).await?;
+    if !due {
+        return Ok(());
+    }
+    search::purge(&app).await?;
+    // These hold only numbers, names of models and branches, and ids.
+    let sql = "select quote_ident(tablename) from pg_tables
+               where schemaname = current_schema() and tablename not in ('archive', 'changes', 'session_spend')";
+    for table in sqlx::query_scalar::<_, String>(sql).fetch_all(&app.db).await? {
+        // The planner's statistics quote values, and are replaced only by analysing again.
+        sqlx::raw_sql(AssertSqlSafe(format!("vacuum (full, analyze) {table}"))).execute(&app.db).await?;
+    }
+    for sql in
+        ["vacuum full pg_statistic", "select pg_switch_wal()", "checkpoint", "select pg_switch_wal()", "checkpoint"]
+    {
+        if let Err(error) = sqlx::raw_sql(sql).execute(&app.db).await {
+            tracing::warn!("deleted text stays in Postgres's log until that is recycled: {error}");
+            break;
+        }
+    }
+    let sql =
+        "update archive set scrub_due = exists (select from changes where id > $1 and kind in ('deleted', 'cleared'))";
+    sqlx::query(sql).bind(as_of).execute(&app.db).await?;
+    Ok(())
+}
