@@ -1,12 +1,18 @@
 //! The `kcap` binary: a file per command, the recorder and the local server's lifecycle.
 
+mod approval;
+mod briefing;
 mod client;
 mod command;
 mod config;
+mod current;
+mod git_history;
 mod installation;
+mod mcp;
 mod output;
 mod paths;
 mod recorder;
+mod show;
 
 use std::process::ExitCode;
 

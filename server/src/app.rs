@@ -48,6 +48,9 @@ pub struct State {
     pub(crate) indexes: Indexes,
     pub(crate) traffic: Traffic,
     pub(crate) tasks: TaskTracker,
+    pub(crate) custody: crate::custody::State,
+    pub(crate) hosting: crate::hosting::State,
+    pub(crate) intelligence: crate::intelligence::State,
     redactor: Redactor,
 }
 
@@ -77,6 +80,9 @@ impl App {
             indexes: Indexes::open(&settings)?,
             traffic: Traffic::default(),
             tasks: TaskTracker::new(),
+            custody: Default::default(),
+            hosting: Default::default(),
+            intelligence: Default::default(),
             redactor: Redactor::default(),
             db,
             settings,

@@ -5,20 +5,37 @@
 //! of plain functions over an [`App`], with thin routes beside them.
 
 pub mod access;
+pub mod analytics;
 mod app;
+pub mod approvals;
 pub mod archive;
+pub mod briefing;
 pub mod changes;
+pub mod checks;
+pub mod custody;
 mod db;
 mod error;
+pub mod evals;
+pub mod flows;
+pub mod hosting;
 mod http;
 pub mod ingest;
+pub mod intelligence;
+pub mod knowledge;
+pub mod memories;
+pub mod overview;
+pub mod pages;
+pub mod plans;
 pub mod projection;
+pub mod provenance;
 pub mod search;
 pub mod sessions;
 pub mod status;
+pub mod stock;
 mod stream;
 mod upkeep;
 pub mod usage;
+pub mod work;
 
 pub use app::{App, Settings};
 pub use error::{ApiError, Result};
@@ -27,6 +44,23 @@ pub use http::Routes;
 fn api() -> Routes {
     let features = [
         access::routes,
+        analytics::routes,
+        approvals::routes,
+        briefing::routes,
+        checks::routes,
+        custody::routes,
+        evals::routes,
+        flows::routes,
+        hosting::routes,
+        intelligence::routes,
+        knowledge::routes,
+        memories::routes,
+        pages::routes,
+        plans::routes,
+        provenance::routes,
+        stock::routes,
+        work::routes,
+        overview::routes,
         ingest::routes,
         sessions::routes,
         search::routes,
@@ -42,4 +76,21 @@ fn start_background_work(app: &App) {
     app.keep_running("embedding", search::embed_turns);
     app.keep_running("rebuilding", projection::rebuild::work);
     app.keep_running("upkeep", upkeep::work);
+    analytics::start(app);
+    approvals::start(app);
+    briefing::start(app);
+    checks::start(app);
+    custody::start(app);
+    evals::start(app);
+    flows::start(app);
+    hosting::start(app);
+    intelligence::start(app);
+    knowledge::start(app);
+    memories::start(app);
+    pages::start(app);
+    plans::start(app);
+    provenance::start(app);
+    stock::start(app);
+    work::start(app);
+    overview::start(app);
 }

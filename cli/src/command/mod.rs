@@ -1,27 +1,53 @@
 //! The command tree, which mirrors `kcap --help`.
 
+pub mod accounts;
+pub mod agent;
 pub mod allow;
 pub mod completions;
 pub mod config;
 pub mod context;
+pub mod curate;
+pub mod demo;
 pub mod disable;
+pub mod doctor;
 pub mod errors;
+pub mod eval;
 pub mod export;
+pub mod handoff;
+pub mod harness;
 pub mod hook;
 pub mod ignore;
 pub mod import;
 pub mod local;
+pub mod machine;
+pub mod mcp;
+pub mod memories;
+pub mod next;
+pub mod page;
 pub mod plugin;
+pub mod policy;
+pub mod profile;
 pub mod recap;
+pub mod record;
+pub mod redact;
 pub mod remap;
 pub mod resume;
+pub mod review;
 pub mod search;
 pub mod sessions;
 pub mod set_title;
 pub mod setup;
+pub mod skills;
+pub mod sql;
 pub mod status;
+pub mod statusline;
 pub mod tail;
+pub mod uninstall;
 pub mod usage;
+pub mod use_profile;
+pub mod validate_plan;
+pub mod watch;
+pub mod why;
 
 use std::process::ExitCode;
 
@@ -80,6 +106,58 @@ enum Command {
     Local(local::Args),
     /// Show or change settings
     Config(config::Args),
+    /// Show which session and turn wrote a line or a commit, and why
+    Why(why::Args),
+    /// Review a pull request or branch with the sessions behind it
+    Review(review::Args),
+    /// Check a session, and have a model judge it
+    Eval(eval::Args),
+    /// Write promoted lessons into a repository's instructions file
+    Curate(curate::Args),
+    /// Deliver promoted lessons to agents as skills
+    Skills(skills::Args),
+    /// Compare a session's plan with what it did
+    ValidatePlan(validate_plan::Args),
+    /// Read and import memories
+    Memories(memories::Args),
+    /// Query the analytics views
+    Sql(sql::Args),
+    /// Show what to work on next
+    Next(next::Args),
+    /// Carry on a session in another agent
+    Continue(handoff::Args),
+    /// Publish and read pages
+    Page(page::Args),
+    /// Test, trust and replay approval policies
+    Policy(policy::Args),
+    /// Start and steer agents that the server hosts
+    Agent(agent::Args),
+    /// Serve kcap's tools to an agent over MCP
+    Mcp(mcp::Args),
+    /// Record an MCP server's tool traffic as a session
+    Record(record::Args),
+    /// Record several Claude Code or Codex config folders
+    Accounts(accounts::Args),
+    /// Print cost and limits for Claude Code's status line
+    Statusline(statusline::Args),
+    /// List the agents that kcap knows
+    Harness(harness::Args),
+    /// Check the installation and name the fix for each finding
+    Doctor(doctor::Args),
+    /// Let other machines record into this server
+    Machine(machine::Args),
+    /// Keep the addresses of several servers
+    Profile(profile::Args),
+    /// Choose the server to record into
+    Use(use_profile::Args),
+    /// Record this machine into a server elsewhere
+    Watch(watch::Args),
+    /// Remove a secret from everything that is stored
+    Redact(redact::Args),
+    /// Open a throwaway installation with sample sessions
+    Demo(demo::Args),
+    /// Remove kcap from your agents and from this machine
+    Uninstall(uninstall::Args),
     /// Print a completion script for your shell
     Completions(completions::Args),
     /// Take one hook event from an agent (agents run this, not people)
@@ -110,6 +188,32 @@ impl Cli {
             Command::Plugin(args) => args.run(&paths),
             Command::Local(args) => args.run(&paths),
             Command::Config(args) => args.run(&paths),
+            Command::Why(args) => args.run(&paths),
+            Command::Review(args) => args.run(&paths),
+            Command::Eval(args) => args.run(&paths),
+            Command::Curate(args) => args.run(&paths),
+            Command::Skills(args) => args.run(&paths),
+            Command::ValidatePlan(args) => args.run(&paths),
+            Command::Memories(args) => args.run(&paths),
+            Command::Sql(args) => args.run(&paths),
+            Command::Next(args) => args.run(&paths),
+            Command::Continue(args) => args.run(&paths),
+            Command::Page(args) => args.run(&paths),
+            Command::Policy(args) => args.run(&paths),
+            Command::Agent(args) => args.run(&paths),
+            Command::Mcp(args) => args.run(&paths),
+            Command::Record(args) => args.run(&paths),
+            Command::Accounts(args) => args.run(&paths),
+            Command::Statusline(args) => args.run(&paths),
+            Command::Harness(args) => args.run(&paths),
+            Command::Doctor(args) => args.run(&paths),
+            Command::Machine(args) => args.run(&paths),
+            Command::Profile(args) => args.run(&paths),
+            Command::Use(args) => args.run(&paths),
+            Command::Watch(args) => args.run(&paths),
+            Command::Redact(args) => args.run(&paths),
+            Command::Demo(args) => args.run(&paths),
+            Command::Uninstall(args) => args.run(&paths),
             Command::Completions(args) => args.run(&paths),
             Command::Hook(args) => args.run(&paths),
         }

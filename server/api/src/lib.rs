@@ -3,19 +3,36 @@
 //! A [`Session`] has one main thread and a thread for each subagent. A thread is a list of [`Event`]s, grouped into
 //! [`Turn`]s. Recorders send an agent's records as [`ingest::Shipment`]s, and everything else is derived from those.
 
+pub mod analytics;
+pub mod approvals;
+pub mod briefing;
+pub mod checks;
+pub mod custody;
 pub mod embedding;
+pub mod evals;
 mod event;
+pub mod flows;
+pub mod hosting;
 mod ids;
 pub mod ingest;
+pub mod intelligence;
+pub mod knowledge;
+pub mod memories;
 mod money;
+pub mod overview;
+pub mod pages;
+pub mod plans;
+pub mod provenance;
 mod repo;
 pub mod search;
 mod session;
 pub mod status;
+pub mod stock;
 pub mod stream;
 pub mod text;
 mod time;
 pub mod usage;
+pub mod work;
 
 pub use event::*;
 pub use ids::*;

@@ -1,0 +1,16 @@
+//! `kcap record`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::paths::Paths;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+impl Args {
+    pub fn run(self, _paths: &Paths) -> Result<ExitCode> {
+        unimplemented!()
+    }
+}
