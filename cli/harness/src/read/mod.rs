@@ -92,7 +92,7 @@ impl Reader {
 }
 
 fn oversize(kcap_oversize_bytes: u64) -> Vec<u8> {
-    serde_json::to_vec(&Oversize { kcap_oversize_bytes }).unwrap_or_default()
+    Oversize { kcap_oversize_bytes }.to_record().into_bytes()
 }
 
 /// Shows a file's records to `look`, from the first, until it finds something.

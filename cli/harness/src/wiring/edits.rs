@@ -1,7 +1,7 @@
 //! Changes to an agent's files. All are worked out before any is written, so a file that does not parse stops them all.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     fs,
     io::{ErrorKind, Write},
     path::{Path, PathBuf},
@@ -20,8 +20,8 @@ const EMPTY_JSON: &str = "{}\n";
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Ledger {
-    /// Files that kcap made. Each goes once it holds nothing.
-    created: BTreeSet<PathBuf>,
+    /// Files that were blank, or not there, before kcap wrote to them. Each is so again once it holds nothing.
+    started: BTreeMap<PathBuf, Option<String>>,
     /// For each JSON file, the values that were empty before kcap filled them.
     blanks: BTreeMap<PathBuf, BTreeMap<String, String>>,
     skills: BTreeSet<PathBuf>,
@@ -71,7 +71,10 @@ impl<'a> Edits<'a> {
             let mut document: DocumentMut = text.parse()?;
             let before = document.to_string();
             let outcome = change(&mut document)?;
-            Ok((outcome, Some(document.to_string()).filter(|after| *after != before)))
+            Ok((
+                outcome,
+                Some(document.to_string()).filter(|after| *after != before).map(|after| with_returns(text, &after)),
+            ))
         })
     }
 
@@ -105,10 +108,10 @@ impl<'a> Edits<'a> {
         let saved = old.as_deref().unwrap_or_default();
         let (outcome, new) = change(&plain(saved)).with_context(|| refusal(path))?;
         if let Some(new) = new {
-            let ours_alone = new.trim() == empty.trim() && self.ledger.created.remove(path);
-            let new = (!ours_alone).then(|| saved_like(saved, new));
-            if old.is_none() {
-                self.ledger.created.insert(path.to_owned());
+            let original = if new.trim() == empty.trim() { self.ledger.started.remove(path) } else { None };
+            let new = original.unwrap_or_else(|| Some(saved_like(saved, new)));
+            if plain(saved).trim().is_empty() {
+                self.ledger.started.insert(path.to_owned(), old.clone());
             }
             self.planned.push(Change { path: path.to_owned(), old, new });
         }
@@ -151,6 +154,16 @@ fn is_crlf(text: &str) -> bool {
 fn plain(saved: &str) -> String {
     let text = saved.strip_prefix('\u{feff}').unwrap_or(saved);
     if is_crlf(text) { text.replace("\r\n", "\n") } else { text.to_owned() }
+}
+
+/// toml_edit drops carriage returns. This gives them back to the lines of a file that has only some.
+fn with_returns(old: &str, new: &str) -> String {
+    let mut endings: HashMap<&str, VecDeque<&str>> = HashMap::new();
+    for (bare, whole) in old.lines().zip(old.split_inclusive('\n')).filter(|(_, whole)| whole.ends_with('\n')) {
+        endings.entry(bare).or_default().push_back(whole);
+    }
+    let lines = new.lines().zip(new.split_inclusive('\n'));
+    lines.map(|(bare, whole)| endings.get_mut(bare).and_then(VecDeque::pop_front).unwrap_or(whole)).collect()
 }
 
 /// `text` with the line ends and byte order mark of `saved`.

@@ -126,6 +126,7 @@ fn opencode_sends_revised_rows_and_leaves_nothing_beside_its_database() {
     assert_eq!((&rows[1]["table"], &rows[2..]), (&json!("message"), &[part("a")][..]));
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 
+    folder.write("storage/session/p/s.json", r#"{"id":"s","title":"from before the database"}"#);
     let stamps = || ["opencode/s", "opencode/kid"].map(|key| folder.catalog().get(key).unwrap().stamp);
     let before = stamps();
     run(r#"UPDATE part SET data = '{"text":"b"}', time_updated = 9"#);
@@ -139,9 +140,9 @@ fn opencode_files_give_the_rows_that_its_database_would() {
     folder.write("storage/session/p/s.json", r#"{"id":"s","directory":"/app","title":"T","time":{"created":1}}"#);
     folder.write("storage/message/s/m.json", "{\n \"id\": \"m\", \"role\": \"user\", \"summary\": {}\n}");
     folder.write("storage/part/m/p.json", r#"{"id":"p"}"#);
-    assert_eq!(identities(&folder), ["opencode/storage/s s /app"]);
+    assert_eq!(identities(&folder), ["opencode/s s /app"]);
     let part = json!({"table": "part", "id": "p", "message_id": "m", "role": "user", "summary": false, "created": null, "data": {"id": "p"}});
-    assert_eq!(parsed(folder.read("opencode/storage/s", &mut String::new()))[2], part);
+    assert_eq!(parsed(folder.read("opencode/s", &mut String::new()))[2], part);
 }
 
 #[test]

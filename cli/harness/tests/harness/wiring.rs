@@ -58,7 +58,8 @@ fn assert_restored(agent: &'static str, name: &str, original: &str) {
     settings.install().unwrap();
     let installed = settings.text(name);
     assert_eq!(settings.state(), Wiring::Wired, "{installed}");
-    assert!(!original.contains('\r') || !installed.replace("\r\n", "").contains('\n'), "{installed:?}");
+    let is_crlf = |text: &str| text.contains('\r') && !text.replace("\r\n", "").contains('\n');
+    assert_eq!(is_crlf(&installed), is_crlf(original), "{installed:?}");
     settings.install().unwrap();
     assert_eq!(settings.text(name), installed);
     settings.remove();
@@ -69,6 +70,7 @@ fn assert_restored(agent: &'static str, name: &str, original: &str) {
 #[test]
 fn removal_restores_json_byte_for_byte() {
     for original in [
+        "",
         "{}",
         "{ }\n",
         r#"{"model":"opus"}"#,
@@ -92,6 +94,7 @@ fn removal_restores_toml_byte_for_byte() {
         "model = 'x'  # mine",
         "\u{feff}model = 'x'\r\n\r\n[mcp_servers.other]\r\ncommand = \"y\"\r\n# last\r\n",
         "[mcp_servers]\n\n[hooks.state.\"a:b\"]\ntrusted_hash = \"c\"\n\n[tui]\nx = 1\n",
+        "a = 1\r\n\n[b]\r\nc = 2\n",
         "mcp_servers.other.command = \"y\"\n",
     ] {
         assert_restored("codex", "config.toml", original);

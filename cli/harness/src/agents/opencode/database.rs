@@ -44,7 +44,8 @@ pub fn sources(path: &Path) -> Result<Vec<Source>> {
             path: path.to_owned(),
             thread,
             stamp,
-            extent: stamp,
+            // Above that of any copy which the move to a database left in `storage`, so that this one is read.
+            extent: stamp | 1 << 63,
             modified_at: Time::from_millis(updated).unwrap_or_default(),
         })
     })?;

@@ -20,7 +20,7 @@ use crate::{
 
 pub fn source(path: &Path, metadata: &Metadata) -> Result<Source> {
     let id: SessionId = read(path)?["id"].as_str().context("it names no session")?.parse()?;
-    let key = format!("opencode/storage/{id}");
+    let key = format!("opencode/{id}");
     let mut source = Source::file(key, SourceKind::Transcript, Layout::Rows, id.as_str(), path, metadata);
     // A message's file is written again when its last part is done.
     let mut stamps = vec![source.stamp as i64];
