@@ -16,6 +16,15 @@ pub struct Config {
     pub allowed_paths: Vec<String>,
     pub excluded_repos: Vec<String>,
     pub allowed_repos: Vec<String>,
+    pub disable_session_id: bool,
+    pub disable_session_guidelines: bool,
+    pub disable_memory_index: bool,
+    pub disable_plans_nudge: bool,
+    pub disable_open_plan: bool,
+    pub disable_workitems_nudge: bool,
+    pub disable_nextwork_nudge: bool,
+    /// Empty for the default set.
+    pub mcp_groups: Vec<String>,
     pub cwd_remap: Vec<Remap>,
 }
 

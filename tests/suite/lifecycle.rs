@@ -23,7 +23,10 @@ fn signal(pid: i64, signal: Signal) {
 
 fn kill_server(kcap: &Installation) {
     signal(server_pid(kcap), Signal::KILL);
-    eventually("the server is gone", || kcap.status()["server_pid"].is_null().then_some(()));
+    eventually("the server is gone", || {
+        let status = kcap.status();
+        (status["server_pid"].is_null() && status["condition"] != "starting").then_some(())
+    });
 }
 
 fn wait_until_ready(kcap: &Installation) {

@@ -103,7 +103,9 @@ fn parse(paths: &Paths, key: &str, values: &[String]) -> Result<Item> {
         ensure!(is_web, "{value} is not a server's address, such as http://127.0.0.1:9473");
     }
     Ok(toml_edit::value(match default {
-        Value::Bool(_) | Value::Number(_) => value.parse().with_context(|| format!("{value} is no value for {key}"))?,
+        Value::Bool(_) => {
+            value.to_lowercase().parse::<bool>().ok().with_context(|| format!("{key} is true or false"))?.into()
+        }
         _ => toml_edit::Value::from(value),
     }))
 }

@@ -31,8 +31,10 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 
 /// The files through which kcap's processes know of each other.
 pub struct RunFiles {
-    /// Held by the server, which writes its pid there once it listens.
+    /// Held by the server, of which there is one.
     pub server_lock: PathBuf,
+    /// Locked by the server once it listens and has written its pid there, so a dead server's pid is never believed.
+    pub pid_file: PathBuf,
     /// Held by a command that changes the installation.
     pub turn_lock: PathBuf,
     /// Exists while the user wants the server stopped.
@@ -43,9 +45,9 @@ pub struct RunFiles {
 
 impl RunFiles {
     pub fn of(paths: &Paths) -> Self {
-        let [server_lock, turn_lock, stopped, failure] =
-            ["server.lock", "lifecycle.lock", "stopped", "failure"].map(|name| paths.run().join(name));
-        Self { server_lock, turn_lock, stopped, failure }
+        let [server_lock, pid_file, turn_lock, stopped, failure] =
+            ["server.lock", "server.pid", "lifecycle.lock", "stopped", "failure"].map(|name| paths.run().join(name));
+        Self { server_lock, pid_file, turn_lock, stopped, failure }
     }
 
     pub fn server_is_running(&self) -> bool {
@@ -54,7 +56,7 @@ impl RunFiles {
 
     /// The server's pid, once it listens.
     pub fn server_pid(&self) -> Option<i32> {
-        self.server_is_running().then(|| fs::read_to_string(&self.server_lock).ok()?.parse().ok())?
+        lock::is_held(&self.pid_file).then(|| fs::read_to_string(&self.pid_file).ok()?.parse().ok())?
     }
 
     pub fn last_failure(&self) -> Option<String> {
@@ -113,7 +115,7 @@ impl<'a> Turn<'a> {
                 }
             } else if let Some(failure) = self.files.last_failure().filter(|_| !self.files.server_is_running()) {
                 return Err(self.start_failed(&failure));
-            } else if seen || since.elapsed() > LAUNCH_PATIENCE {
+            } else if !self.files.server_is_running() && (seen || since.elapsed() > LAUNCH_PATIENCE) {
                 return Err(self.start_failed("its process ended"));
             }
             sleep(POLL).await;

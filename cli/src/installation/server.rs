@@ -1,6 +1,6 @@
 //! The server process: Postgres, the API and the recorder, started and stopped in order.
 
-use std::{fs, io::ErrorKind, net::Ipv4Addr, os::unix::fs::FileExt, process, time::Duration};
+use std::{fs, io::ErrorKind, net::Ipv4Addr, process, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use kcap_api::status::Scope;
@@ -42,7 +42,6 @@ pub fn run(paths: &Paths, background: bool) -> Result<()> {
                 bail!("the server is already running; run `kcap local stop` first")
             };
         };
-        lock.set_len(0)?;
         // This is how a stop outlasts a login. Under the lock, so that a stop either is seen here or sees us.
         if background && files.stopped.exists() {
             return Ok(());
@@ -56,11 +55,12 @@ pub fn run(paths: &Paths, background: bool) -> Result<()> {
         let outcome = async {
             // Bound first, so that a client which comes early waits in the port's queue.
             let listener = listen(installation.port).await?;
-            lock.write_all_at(process::id().to_string().as_bytes(), 0)?;
+            fs::write(&files.pid_file, process::id().to_string())?;
+            std::mem::forget(lock::take(&files.pid_file, Duration::from_secs(5)).await?);
             with_database(paths, &installation, listener, stop).await
         };
         let outcome = outcome.await.inspect_err(|error| drop(fs::write(&files.failure, format!("{error:#}"))));
-        // Held until the process is gone, and its index files closed with it.
+        // Both locks last until the process is gone, and its index files closed with it.
         std::mem::forget(lock);
         outcome
     });

@@ -19,6 +19,13 @@ fn set_and_unset_keep_the_rest_of_the_file() {
 }
 
 #[test]
+fn switch_takes_only_true_or_false() {
+    let kcap = Installation::bare();
+    assert_eq!(kcap.json(&["config", "set", "disable_memory_index", "True", "--json"]), true);
+    assert!(kcap.fail(&["config", "set", "disable_memory_index", "maybe"]).contains("true or false"));
+}
+
+#[test]
 fn folders_are_stored_whole() {
     let kcap = Installation::bare();
     let stored = kcap.json(&["config", "set", "excluded_paths", "~/private", "relative", "--json"]);

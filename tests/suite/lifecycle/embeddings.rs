@@ -1,6 +1,6 @@
 //! Setup's choice of an embedding model.
 
-use super::{event, server_pid, setup_events};
+use super::{event, events, server_pid, setup_events};
 use crate::support::{
     installation::Installation,
     ollama::{self, Behaviour, Ollama},
@@ -53,11 +53,11 @@ fn absent_ollama_does_not_fail_setup() {
 
 #[test]
 fn failed_download_does_not_fail_setup() {
-    let mut kcap = Installation::new();
+    let mut kcap = Installation::bare();
     let runtime = kcap.home().join("runtime");
     // A runtime folder with Postgres and nothing else.
-    kcap.run(&["local", "fetch", "--no-embeddings"]);
-    let shared = kcap.json(&["local", "fetch", "--no-embeddings", "--json"])["path"].as_str().unwrap().to_owned();
+    let fetched = events(&kcap.output(&["local", "fetch", "--no-embeddings", "--json"]));
+    let shared = fetched.last().unwrap()["path"].as_str().unwrap();
     std::fs::create_dir(&runtime).unwrap();
     std::os::unix::fs::symlink(format!("{shared}/postgres-18"), runtime.join("postgres-18")).unwrap();
     kcap.set_env("KCAP_RUNTIME_DIR", runtime);

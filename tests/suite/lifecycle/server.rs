@@ -3,6 +3,7 @@
 use std::{fs, io::Write, net::TcpListener, process::Stdio};
 
 use rustix::process::Signal;
+use serde_json::json;
 
 use super::{kill_server, server_pid, signal, wait_until_ready};
 use crate::support::installation::{Installation, QUIET, eventually};
@@ -44,6 +45,23 @@ fn next_command_revives_a_killed_server_and_replaces_its_postgres() {
 }
 
 #[test]
+fn next_hook_revives_a_killed_server_but_not_a_stopped_one() {
+    let kcap = Installation::bare();
+    kcap.write(".claude/settings.json", "{}");
+    kcap.setup(&["--no-embeddings", "--skip-import"]);
+    let transcript = kcap.write(".claude/projects/-work/s1.jsonl", "");
+    let event = json!({ "hook_event_name": "SessionStart", "session_id": "s1", "transcript_path": transcript });
+    let event = kcap.write("event.json", event.to_string());
+    let hook = || kcap.command(&["hook", "--claude"]).stdin(fs::File::open(&event).unwrap()).output().unwrap();
+    kill_server(&kcap);
+    assert!(hook().status.success());
+    wait_until_ready(&kcap);
+    kcap.run(&["local", "stop"]);
+    assert!(hook().status.success());
+    assert_eq!(kcap.status()["condition"], "stopped");
+}
+
+#[test]
 fn stop_ends_an_orphaned_postgres() {
     let kcap = with_own_postgres();
     kill_server(&kcap);
@@ -68,7 +86,7 @@ fn stale_pid_file_neither_blocks_a_start_nor_kills_the_pids_new_owner() {
     kcap.run(&["local", "stop"]);
     let mut bystander = kcap.program("cat").stdin(Stdio::piped()).spawn().unwrap();
     fs::write(kcap.root().join("data/postgres/postmaster.pid"), format!("{}\n", bystander.id())).unwrap();
-    fs::write(kcap.root().join("run/server.lock"), bystander.id().to_string()).unwrap();
+    fs::write(kcap.root().join("run/server.pid"), bystander.id().to_string()).unwrap();
     kcap.run(&["local", "restart"]);
     assert!(bystander.wait().unwrap().success());
 }
