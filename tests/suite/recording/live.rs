@@ -96,6 +96,7 @@ fn hooks_give_a_session_its_status() {
     let kcap = Installation::new();
     kcap.run(&["plugin", "install"]);
     let chat = Chat::start(&kcap, "s1", "app", "hello");
+    chat.append(&chat.line("and now").replace("2026-03-01T10:00:00Z", &jiff::Timestamp::now().to_string()));
     for (event, status) in
         [("PermissionRequest", "waiting"), ("PostToolUse", "working"), ("Stop", "idle"), ("SessionEnd", "ended")]
     {
