@@ -29,7 +29,7 @@ select s.id, s.key, s.session_id, s.vendor, s.listed,
        s.active_until > now() as active,
        case
            when s.active_until <= now() then 'ended'
-           when s.activity = 'working' and s.last_activity_at < now() - interval '1 hour' then 'idle'
+           when s.activity = 'working' and greatest(s.last_activity_at, s.activity_at) < now() - interval '1 hour' then 'idle'
            else s.activity
        end as activity,
        coalesce(s.started_at, s.active_until) as started_at,

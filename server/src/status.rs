@@ -21,6 +21,9 @@ pub async fn status(app: &App) -> Result<ServerStatus> {
         started_at: app.started_at,
         sessions,
         events,
+        archive_bytes: sqlx::query_scalar("select coalesce(sum(length(data)), 0) from blocks")
+            .fetch_one(&app.db)
+            .await?,
         // Before `pending`, so that a rebuild's last session is counted in one or the other.
         rebuild: rebuild::progress(app).await?,
         pending: search::pending(app).await?,

@@ -138,6 +138,9 @@ pub struct HookRecord {
     /// Why a session started: `startup`, `resume`, `fork` and so on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// What the approval policy said about a tool call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decision: Option<crate::approvals::Decision>,
 }
 
 /// What git said about a session's folder.

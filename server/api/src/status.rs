@@ -64,6 +64,8 @@ pub struct ServerStatus {
     pub started_at: Time,
     pub sessions: i64,
     pub events: i64,
+    /// The archive's records, compressed.
+    pub archive_bytes: i64,
     pub pending: Pending,
     pub embeddings: Embeddings,
     pub agents: Vec<AgentStatus>,

@@ -241,7 +241,7 @@ async fn take_hook(app: &App, event: String, vendor: Vendor, hook: Hook) -> Resu
         SENDER,
         SourceKind::Hooks,
         session,
-        &HookRecord { at, signal, event, source: hook.source },
+        &HookRecord { at, signal, event, source: hook.source, decision: None },
     )?];
     if signal == Signal::Start {
         let (repo, branch) = hook.repository.map_or((None, None), |Repository { owner, repo_name, branch }| {

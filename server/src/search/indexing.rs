@@ -31,6 +31,8 @@ const WRITER_IDLE: Duration = Duration::from_secs(10);
 pub(super) struct Progress {
     /// The last change that searches can see.
     committed: watch::Sender<i64>,
+    /// The change after which an index that was started over holds all of history again.
+    rebuilt_at: watch::Sender<i64>,
     /// Somebody is waiting for a commit.
     awaited: Notify,
 }
@@ -43,7 +45,7 @@ pub(crate) fn indexed_through(app: &App) -> i64 {
 pub async fn settle(app: &App) -> Result<()> {
     let (progress, goal) = (&app.indexes.progress, *app.head.borrow());
     let mut committed = progress.committed.subscribe();
-    while *committed.borrow_and_update() < goal {
+    while *committed.borrow_and_update() < goal.max(*progress.rebuilt_at.borrow()) {
         progress.awaited.notify_one();
         if timeout(Duration::from_secs(120), committed.changed()).await.is_err() {
             return Err(ApiError::new(
@@ -110,7 +112,6 @@ pub(crate) async fn index_keywords(app: App) -> Result<()> {
 async fn start_over(app: &App) -> Result<i64> {
     let mut write = Write::begin(app).await?;
     let start = write.last_change();
-    app.indexes.progress.committed.send_replace(start);
     let sql =
         "select t.session, t.id, t.agent_id is null, t.next_event from threads t join sessions s on s.id = t.session
                order by s.last_activity_at desc nulls last, t.id";
@@ -122,6 +123,7 @@ async fn start_over(app: &App) -> Result<i64> {
             write.session_changed(ChangeKind::Described, session);
         }
     }
+    app.indexes.progress.rebuilt_at.send_replace(write.last_change());
     block_in_place(|| app.indexes.keywords.clear())?;
     write.commit().await?;
     block_in_place(|| app.indexes.keywords.commit(&changes::cursor(app, start)))?;

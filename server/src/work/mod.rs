@@ -7,3 +7,10 @@ pub(crate) fn routes(api: Routes) -> Routes {
 }
 
 pub(crate) fn start(_app: &App) {}
+
+pub(crate) async fn briefing(
+    _app: &App,
+    _asked: &kcap_api::briefing::BriefingRequest,
+) -> crate::Result<Vec<crate::briefing::Section>> {
+    Ok(Vec::new())
+}

@@ -24,7 +24,7 @@ pub struct Claude {
     pub usage: [i64; 4],
     pub now: jiff::Timestamp,
     pub records: Vec<Value>,
-    agent: Option<String>,
+    pub agent: Option<String>,
 }
 
 impl Claude {

@@ -8,6 +8,7 @@ use std::{
 
 use fastembed::{InitOptionsUserDefined, Pooling, TextEmbedding, TokenizerFiles, UserDefinedEmbeddingModel};
 use kcap_api::embedding::{BuiltinModel, ModelFile};
+use ort::environment::Environment;
 use tokio::sync::oneshot;
 
 use super::Purpose;
@@ -84,6 +85,15 @@ impl Shared {
 }
 
 impl Files {
+    /// ONNX Runtime allows one in a process's life, so it outlasts the models.
+    fn environment(&self) -> Result<Environment, Box<dyn std::error::Error>> {
+        static ENVIRONMENT: Mutex<Option<Environment>> = Mutex::new(None);
+        match &mut *lock(&ENVIRONMENT) {
+            Some(environment) => Ok(environment.clone()),
+            none => Ok(none.insert(ort::init_from(&self.runtime)?.with_telemetry(false).build()?).clone()),
+        }
+    }
+
     fn load(&self) -> Result<TextEmbedding, String> {
         let unusable = |cause: &dyn std::fmt::Display| {
             format!("the built-in model cannot be loaded ({cause}); run `kcap local fetch`")
@@ -91,11 +101,7 @@ impl Files {
         let read = |file: &ModelFile| {
             std::fs::read(self.folder.join(file.path)).map_err(|cause| unusable(&format!("{}: {cause}", file.path)))
         };
-        let environment = ort::init_from(&self.runtime)
-            .map_err(|cause| unusable(&cause))?
-            .with_telemetry(false)
-            .build()
-            .map_err(|cause| unusable(&cause))?;
+        let environment = self.environment().map_err(|cause| unusable(&cause))?;
         let [tokenizer_file, config_file, special_tokens_map_file, tokenizer_config_file] =
             self.model.tokenizer.each_ref().map(read);
         let tokenizer = TokenizerFiles {

@@ -1,0 +1,81 @@
+//! Properties of keyword search that must hold for any text and any query.
+
+use kcap_api::{EventKind, Time};
+use kcap_search::{Document, Filter, KeywordIndex, Pattern, Place, Query, passages, snippet};
+use proptest::{prelude::*, test_runner::RngSeed};
+
+/// Pieces of everything that the tokenizer and the query language treat specially.
+const TEXT: &str =
+    "(pump|Pump|parseHTTPHeader|café|e\u{301}|İ|ß|丸め|誤差|한글|ไทย|🙏|x{70}|the|42|[ \n_/.*\"-]| -|\0){0,12}";
+
+fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+fn index_of(texts: &[String]) -> (tempfile::TempDir, KeywordIndex) {
+    let folder = tempfile::tempdir().unwrap();
+    let index = KeywordIndex::open(&folder.path().join("index")).unwrap();
+    for (number, text) in (0..).zip(texts) {
+        let kind = Some(if number % 2 == 0 { EventKind::UserMessage } else { EventKind::ToolResult });
+        let place = Place { session: number, thread: number, turn: 0, index: 0 };
+        index
+            .add(Document { place, kind, at: Time::default(), tool: None, failed: false, text: text.clone() })
+            .unwrap();
+    }
+    index.commit("").unwrap();
+    (folder, index)
+}
+
+proptest! {
+    #![proptest_config(seeded(4))]
+
+    #[test]
+    fn a_text_pasted_as_a_query_finds_itself_exactly(texts in prop::collection::vec(TEXT, 60)) {
+        let texts: Vec<String> = texts.iter().map(|text| format!("pump {}", text.replace(['"', '*'], " "))).collect();
+        let (_folder, index) = index_of(&texts);
+        let snapshot = index.snapshot().unwrap();
+        for (number, text) in (0..).zip(&texts) {
+            let query = Query::parse(text);
+            let found = snapshot.search(&query, &Filter::default(), false).unwrap().events();
+            prop_assert!(found.iter().any(|found| found.place.session == number && found.exact), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn the_index_never_rules_out_an_event_that_a_regex_matches(
+        texts in prop::collection::vec(TEXT, 60),
+        patterns in prop::collection::vec(r"(\(\?i\))?(pump|ump|HTTPH|caf|xxxx|the|\\b|\^| |_|\.|\\w\+|(42)\?|\||誤){1,4}", 60),
+    ) {
+        let (_folder, index) = index_of(&texts);
+        let snapshot = index.snapshot().unwrap();
+        for pattern in patterns.iter().filter_map(|pattern| Pattern::new(pattern).ok()) {
+            let candidates = snapshot.candidates(&pattern, &Filter::default()).unwrap();
+            for (number, text) in (0..).zip(&texts).filter(|(_, text)| pattern.regex.is_match(text)) {
+                prop_assert!(candidates.iter().any(|found| found.place.session == number), "{} in {text:?}", pattern.regex);
+            }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(500))]
+
+    #[test]
+    fn highlights_are_in_order_and_within_their_snippet(text in TEXT, query in TEXT, width in 8..80usize) {
+        let shown = snippet::around(&text, &snippet::best_matches(&text, &Query::parse(&query), true, width), width);
+        let mut after = 0;
+        for (start, end) in shown.highlights {
+            prop_assert!(start >= after && shown.text.get(start..end).is_some_and(|marked| !marked.is_empty()));
+            after = end;
+        }
+        prop_assert!(!shown.text.contains(char::is_control));
+    }
+
+    #[test]
+    fn a_growing_turn_keeps_all_but_its_last_passage(messages in prop::collection::vec("([a-zé。]{1,40}[ \n]){0,60}", 2..6)) {
+        let texts = |count: usize| passages(messages[..count].iter().map(String::as_str)).into_iter().map(|passage| passage.text).collect::<Vec<_>>();
+        let (before, after) = (texts(messages.len() - 1), texts(messages.len()));
+        prop_assert!(after.starts_with(&before[..before.len().saturating_sub(1)]));
+        prop_assert_eq!(after.concat().replace(char::is_whitespace, ""), messages.concat().replace(char::is_whitespace, ""));
+    }
+}

@@ -1,0 +1,115 @@
+"""Stopwatches: for a command, a request, and a tree of processes."""
+
+import contextlib
+import http.client
+import os
+import statistics
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+MB = 1e6
+
+
+def median_ms(action: Callable[[], object], runs: int = 15) -> float:
+    """The first run warms up, and is not counted."""
+    times = []
+    for _ in range(runs + 1):
+        began = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - began)
+    return statistics.median(times[1:]) * 1000
+
+
+def spawn(argv: list[str], env: dict[str, str], stdin: str = os.devnull) -> int:
+    files = [(os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0)]
+    files += [(os.POSIX_SPAWN_OPEN, output, os.devnull, os.O_WRONLY, 0) for output in (1, 2)]
+    return os.posix_spawn(argv[0], argv, env, file_actions=files)
+
+
+def finish(pid: int, name: str) -> float:
+    """Waits for a process that must succeed, and returns its CPU seconds."""
+    _, status, usage = os.wait4(pid, 0)
+    if status:
+        raise RuntimeError(f"{name} failed with status {os.waitstatus_to_exitcode(status)}")
+    return usage.ru_utime + usage.ru_stime
+
+
+def command_ms(argv: list[str], env: dict[str, str], stdin: str = os.devnull, runs: int = 15) -> float:
+    return median_ms(lambda: finish(spawn(argv, env, stdin), " ".join(argv)), runs)
+
+
+def get(url: str, token: str | None = None) -> bytes:
+    """On a new connection, as a command would."""
+    parts = urlsplit(url)
+    with contextlib.closing(http.client.HTTPConnection(parts.netloc, timeout=300)) as connection:
+        connection.request("GET", f"{parts.path}?{parts.query}", headers={"Authorization": f"Bearer {token}"} if token else {})
+        response = connection.getresponse()
+        if response.status != 200:
+            raise ConnectionError(f"{url} answered {response.status}")
+        return response.read()
+
+
+def wait_until(done: Callable[[], bool], pause: float, patience: float = 3600) -> None:
+    deadline = time.monotonic() + patience
+    while time.monotonic() < deadline:
+        with contextlib.suppress(ConnectionError):
+            if done():
+                return
+        time.sleep(pause)
+    raise TimeoutError("what was waited for never happened")
+
+
+def tree(pid: int) -> Iterator[int]:
+    yield pid
+    with contextlib.suppress(OSError):
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            for child in (task / "children").read_text().split():
+                yield from tree(int(child))
+
+
+def total(roots: list[int], file: str, read: Callable[[str], float]) -> float:
+    found = 0.0
+    for pid in (pid for root in roots for pid in tree(root)):
+        with contextlib.suppress(OSError, IndexError):
+            found += read(Path(f"/proc/{pid}/{file}").read_text())
+    return found
+
+
+def cpu_seconds(*roots: int) -> float:
+    """Children that have ended are included."""
+    ticks = total(list(roots), "stat", lambda stat: sum(map(int, stat.rsplit(")", 1)[1].split()[11:15])))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def memory_mb(*roots: int, field: str = "Pss") -> float:
+    return total(list(roots), "smaps_rollup", lambda text: int(text.split(f"\n{field}:")[1].split()[0]) * 1024 / MB)
+
+
+def disk_mb(*folders: Path) -> float:
+    return sum(file.lstat().st_blocks * 512 for folder in folders for file in folder.rglob("*")) / MB
+
+
+@dataclass
+class Peak:
+    megabytes: float = 0
+
+
+@contextlib.contextmanager
+def peak_memory(*roots: int) -> Iterator[Peak]:
+    peak, over = Peak(), threading.Event()
+
+    def sample() -> None:
+        while not over.wait(0.25):
+            peak.megabytes = max(peak.megabytes, memory_mb(*roots))
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    try:
+        yield peak
+    finally:
+        over.set()
+        sampler.join()

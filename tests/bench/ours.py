@@ -1,0 +1,126 @@
+"""Measures kcap. Every figure counts all of its processes, Postgres included."""
+
+import json
+import socket
+import subprocess
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from measure import command_ms, cpu_seconds, disk_mb, finish, get, median_ms, memory_mb, peak_memory, spawn, wait_until
+from workload import REST_SECONDS, Figures, Workload
+
+SETUP = ("setup", "--local", "--single-user", "--yes", "--no-prompt", "--no-service", "--skip-import", "--port", "0")
+BUCKETS = ("input", "cache_read", "cache_write", "output")
+
+
+class Kcap:
+    def __init__(self, binary: Path, work: Workload) -> None:
+        self.binary, self.work = str(binary), work
+        self.root = work.home / ".local/share/kcap-local"
+        self.set_up("--no-embeddings")
+
+    def set_up(self, embeddings: str) -> None:
+        self.run(*SETUP, embeddings)
+        status = json.loads(self.run("local", "status", "--json"))
+        self.url, self.pid, self.token = status["server_url"], status["server_pid"], self.run("local", "token").strip()
+
+    def run(self, *args: str) -> str:
+        return subprocess.run([self.binary, *args], env=self.work.env, cwd=self.work.home, capture_output=True, text=True, check=True).stdout
+
+    def get(self, path: str) -> bytes:
+        return get(self.url + path, self.token)
+
+    def json(self, path: str) -> Any:
+        return json.loads(self.get(path))
+
+    def search(self, query: str, mode: str = "keyword") -> bytes:
+        return self.get(f"/api/sessions/search?limit=20&mode={mode}&q={quote(query)}")
+
+    def command_ms(self, *args: str, stdin: str = "/dev/null") -> float:
+        return command_ms([self.binary, *args], self.work.env, stdin, runs=30)
+
+    def cold_import(self) -> Figures:
+        cpu, began = cpu_seconds(self.pid), time.perf_counter()
+        importer = spawn([self.binary, "import", "--all", "--yes"], self.work.env)
+        with peak_memory(self.pid, importer) as peak:
+            own = finish(importer, "kcap import")
+            seconds = time.perf_counter() - began
+        return {"import": seconds, "import cpu": own + cpu_seconds(self.pid) - cpu, "import memory": peak.megabytes}
+
+    def check_totals(self) -> None:
+        truth, total = self.work.truth.get("tokens"), self.json("/api/usage")["total"]
+        if truth and any(truth[bucket] != total[f"{bucket}_tokens"] for bucket in BUCKETS):
+            raise RuntimeError(f"kcap's token totals differ from the truth: {total}")
+
+    def at_rest(self) -> Figures:
+        time.sleep(REST_SECONDS - 10)
+        cpu = cpu_seconds(self.pid)
+        time.sleep(10)
+        disk = disk_mb(*(self.root / folder for folder in ("data", "logs", "spool")))
+        return {"rest memory": memory_mb(self.pid), "rest cpu": (cpu_seconds(self.pid) - cpu) * 10, "disk": disk}
+
+    def reading(self) -> Figures:
+        figures = {"needles": self.work.needles_found(self.search), "reimport": self.command_ms("import", "--all", "--yes")}
+        for name, query in self.work.queries.items():
+            figures[f"http {name}"] = median_ms(partial(self.search, query))
+            figures[f"cli {name}"] = self.command_ms("search", query, "--repo", "all", "--mode", "keyword", "--limit", "20", "--json")
+        return figures | {
+            "http usage": median_ms(lambda: self.get("/api/usage?by=day")),
+            "cli usage": self.command_ms("usage", "--by", "day", "--json"),
+            "list": median_ms(lambda: self.get("/api/sessions/listing?limit=50")),
+            "page": median_ms(lambda: self.get(f"/api/sessions/{self.work.transcript.stem}/transcript?limit=100&offset=-100")),
+        }
+
+    def streamed_ms(self) -> float:
+        address = urlsplit(self.url)
+        with socket.create_connection((address.hostname, address.port or 80), timeout=60) as stream:
+            headers = ["GET /api/stream HTTP/1.1", f"Host: {address.netloc}", f"Authorization: Bearer {self.token}"]
+            headers += ["Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13", f"Sec-WebSocket-Key: {'A' * 22}=="]
+            stream.sendall("\r\n".join([*headers, "", ""]).encode())
+
+            def arrived(word: str) -> bool:
+                while word.encode() not in stream.recv(1 << 16):
+                    pass
+                return True
+
+            return self.work.live_ms(0.5, arrived)
+
+    def mcp_mb(self) -> float:
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
+        search = {"name": "search_sessions", "arguments": {"query": self.work.queries["common"], "repo": "all"}}
+        with subprocess.Popen([self.binary, "mcp"], env=self.work.env, cwd=self.work.home, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+            assert server.stdin and server.stdout
+            for number, (method, params) in enumerate([("initialize", hello), ("tools/list", {}), ("tools/call", search)]):
+                print(json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}), file=server.stdin, flush=True)
+                if "result" not in json.loads(server.stdout.readline()):
+                    raise RuntimeError(f"kcap mcp refused {method}")
+            return memory_mb(server.pid, field="Rss")
+
+    def recording(self) -> Figures:
+        return self.work.searchable_ms(self.search) | {
+            "stream": self.streamed_ms(),
+            "tool hook": self.command_ms("hook", "--claude", stdin=self.work.hook_event("PostToolUse")),
+            "start hook": self.command_ms("hook", "--claude", stdin=self.work.hook_event("SessionStart")),
+            "mcp memory": self.mcp_mb(),
+        }
+
+    def with_meaning(self) -> Figures:
+        self.set_up("--builtin-embeddings")
+        began = time.perf_counter()
+        wait_until(lambda: self.json("/api/status")["pending"]["vectors"] == 0, pause=2, patience=86_400)
+        question = self.work.queries["phrase"].strip('"')
+        return {"embedding": time.perf_counter() - began, "http hybrid": median_ms(lambda: self.search(question, "hybrid"))}
+
+
+def measure(binary: Path, work: Workload, meaning: bool) -> Figures:
+    kcap = Kcap(binary, work)
+    try:
+        figures = kcap.cold_import()
+        kcap.check_totals()
+        figures |= kcap.at_rest() | kcap.reading() | kcap.recording()
+        return figures | (kcap.with_meaning() if meaning else {})
+    finally:
+        kcap.run("local", "stop")
