@@ -1,16 +1,77 @@
 //! `kcap disable`.
 
-use std::process::ExitCode;
+use std::{
+    io::{self, IsTerminal},
+    process::ExitCode,
+};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use dialoguer::Confirm;
+use kcap_api::{Deleted, Session, SessionId, status::Scope, text::counted};
+use reqwest::{Method, StatusCode};
 
-use crate::paths::Paths;
+use crate::{
+    client::{Client, Refused},
+    current, output,
+    paths::Paths,
+    show,
+};
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "This cannot be undone. The agent's own files are left as they are.
+
+Examples:
+  kcap disable                 the session that this runs in
+  kcap disable 3f2a9c1e --yes")]
+pub struct Args {
+    /// An id, or the start of one [default: the session that this runs in]
+    session: Option<SessionId>,
+    /// Do not ask first
+    #[arg(long, short)]
+    yes: bool,
+    /// Print the outcome as JSON
+    #[arg(long)]
+    json: bool,
+}
 
 impl Args {
-    pub fn run(self, _paths: &Paths) -> Result<ExitCode> {
-        unimplemented!()
+    pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        let mut id = current::session_or_refuse(self.session)?;
+        let client = Client::new(paths, Scope::Owner).context("nothing was deleted")?;
+        super::block_on(async {
+            if !self.yes && io::stdin().is_terminal() {
+                let Some(confirmed) = confirm(&client, id).await? else {
+                    show::note("Nothing was deleted.");
+                    return Ok(ExitCode::FAILURE);
+                };
+                id = confirmed;
+            }
+            let deleted: Deleted =
+                client.fetch(client.request(Method::DELETE, &["api", "sessions", id.as_str()])).await?;
+            let id = &deleted.session_id;
+            match deleted.existed {
+                _ if self.json => output::json(&deleted)?,
+                true => show::print(&format!("Deleted {id}. It will not be recorded again.\n"))?,
+                false => show::print(&format!("Nothing of {id} is stored, and it will not be recorded.\n"))?,
+            }
+            Ok(ExitCode::SUCCESS)
+        })
     }
+}
+
+/// The whole id of the session that the user agreed to delete.
+async fn confirm(client: &Client, id: SessionId) -> Result<Option<SessionId>> {
+    let is_unknown = |refused: &Refused| refused.status == StatusCode::NOT_FOUND;
+    let (id, question) = match client.get::<Session>(&["api", "sessions", id.as_str()], &()).await {
+        Ok(session) => {
+            let (turns, when) = (counted(session.turn_count, "turn"), show::ago(session.last_activity_at));
+            show::note(show::facts([show::cell(&session.title), session.vendor.to_string(), turns, when]));
+            (session.session_id, "Delete this session for good?".to_owned())
+        }
+        Err(error) if error.downcast_ref().is_some_and(is_unknown) => {
+            (id.clone(), format!("{id} is not stored. Keep it from ever being recorded?"))
+        }
+        Err(error) => return Err(error),
+    };
+    Ok(Confirm::new().with_prompt(question).default(false).wait_for_newline(true).interact()?.then_some(id))
 }

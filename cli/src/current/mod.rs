@@ -1,1 +1,7 @@
-//! Not built yet.
+//! What a command or a tool means when it is not told: the session that it runs in, and the repository around it.
+
+mod repo;
+mod session;
+
+pub use repo::*;
+pub use session::*;

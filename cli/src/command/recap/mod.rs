@@ -1,0 +1,136 @@
+//! `kcap recap`.
+
+mod page;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use kcap_api::{RepoRecap, SessionId, Summary, Turn, TurnTrace, status::Scope};
+use reqwest::StatusCode;
+use serde::Serialize;
+
+use crate::{
+    client::{Client, Refused},
+    current, output,
+    paths::Paths,
+    show,
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kcap recap                          the current session, or the latest here
+  kcap recap 3f2a9c1e --per-turn      each turn's tools, files, tokens and time
+  kcap recap 3f2a9c1e --get-turn 4    everything in one turn
+  kcap recap 3f2a9c1e --chain --full  whole transcripts, from the first of its forks on
+  kcap recap --repo                   what was done in this repository lately")]
+pub struct Args {
+    /// An id, or the start of one [default: the current session, else the latest here]
+    session: Option<SessionId>,
+    /// The whole transcript
+    #[arg(long, group = "view")]
+    full: bool,
+    /// Each turn's prompt, tools, files, tokens and time
+    #[arg(long, group = "view")]
+    per_turn: bool,
+    /// Everything in one turn, counting from 0
+    #[arg(long, group = "view", value_name = "N", conflicts_with = "chain")]
+    get_turn: Option<u32>,
+    /// Also the sessions that it was forked from, oldest first
+    #[arg(long)]
+    chain: bool,
+    /// Summarise a repository's latest sessions instead [default: this one]
+    #[arg(long, group = "view", conflicts_with_all = ["session", "chain"])]
+    repo: Option<Option<String>>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// One session of a chain, without the turns that an earlier one has told.
+#[derive(Serialize)]
+struct Recap {
+    #[serde(flatten)]
+    summary: Summary,
+    turns: Vec<Turn>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    traces: Vec<TurnTrace>,
+}
+
+impl Args {
+    pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        let client = Client::new(paths, Scope::Agent)?;
+        super::block_on(self.print(&client))?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn print(&self, client: &Client) -> Result<()> {
+        if let Some(repo) = &self.repo {
+            let scope = current::Scope::of(repo.as_deref());
+            let recaps: Vec<RepoRecap> = client.get(&["api", "repositories", &scope.filter, "recaps"], &()).await?;
+            return if self.json { output::json(&recaps) } else { show::print(&page::repository(&recaps, &scope)) };
+        }
+        let id = current::session_or_latest(client, self.session.clone()).await?;
+        if let Some(turn) = self.get_turn {
+            let trace = trace(client, &id, turn.into()).await?;
+            return if self.json { output::json(&trace) } else { show::print(&page::trace(&trace)) };
+        }
+        let mut recaps = Vec::new();
+        for (place, summary) in self.summaries(client, &id).await?.into_iter().enumerate() {
+            let id = &summary.session.session_id;
+            let mut turns: Vec<Turn> = client.get(&["api", "sessions", id.as_str(), "turns"], &()).await?;
+            turns.retain(|turn| place == 0 || turn.last_event_index >= summary.inherited_events);
+            let mut recap = Recap { summary, turns, traces: Vec::new() };
+            if self.json {
+                for turn in recap.turns.iter().filter(|_| self.full) {
+                    recap.traces.push(trace(client, &recap.summary.session.session_id, turn.turn_index.into()).await?);
+                }
+                recaps.push(recap);
+            } else {
+                show::print(if place > 0 { "\n" } else { "" })?;
+                self.print_one(client, &recap).await?;
+            }
+        }
+        match recaps.as_slice() {
+            [] => Ok(()),
+            [only] if !self.chain => output::json(only),
+            chain => output::json(&chain),
+        }
+    }
+
+    async fn print_one(&self, client: &Client, Recap { summary, turns, .. }: &Recap) -> Result<()> {
+        show::print(&page::head(summary))?;
+        if self.full {
+            for turn in turns {
+                let trace = trace(client, &summary.session.session_id, turn.turn_index.into()).await?;
+                show::print(&format!("\n{}", page::trace(&trace)))?;
+            }
+            return Ok(());
+        }
+        let body = if self.per_turn { page::index(summary, turns) } else { page::outline(summary, turns) };
+        show::print(&(body + &page::pointer(summary, turns)))
+    }
+
+    /// The session, and with `--chain` those of its origins that are still stored, oldest first.
+    async fn summaries(&self, client: &Client, id: &SessionId) -> Result<Vec<Summary>> {
+        let is_gone = |refused: &Refused| refused.status == StatusCode::NOT_FOUND;
+        let mut chain = vec![summary(client, id).await?];
+        while self.chain
+            && let Some(origin) = chain[0].session.forked_from.clone()
+            && chain.iter().all(|known| known.session.session_id.key() != origin.key())
+        {
+            match summary(client, &origin).await {
+                Err(error) if error.downcast_ref().is_some_and(is_gone) => break,
+                found => chain.insert(0, found?),
+            }
+        }
+        Ok(chain)
+    }
+}
+
+async fn summary(client: &Client, id: &SessionId) -> Result<Summary> {
+    client.get(&["api", "sessions", id.as_str(), "summary"], &()).await
+}
+
+async fn trace(client: &Client, id: &SessionId, turn: i64) -> Result<TurnTrace> {
+    client.get(&["api", "sessions", id.as_str(), "turns", &turn.to_string()], &()).await
+}
