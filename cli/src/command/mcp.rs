@@ -1,16 +1,64 @@
-//! `kcap mcp`.
+//! `kcap mcp`: kcap's tools, for an agent.
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use serde_json::json;
 
-use crate::paths::Paths;
+use crate::{
+    config::Config,
+    mcp::{self, Group},
+    output,
+    paths::Paths,
+    show,
+};
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Speaks MCP on stdin and stdout. `kcap plugin install` registers it with your agents, and \
+    `kcap config set mcp_groups sessions,memory` changes the default groups.")]
+pub struct Args {
+    /// Serve only these groups of tools, instead of the default ones
+    #[arg(value_name = "GROUP")]
+    groups: Vec<String>,
+    /// List the groups and their tools, and exit
+    #[arg(long, conflicts_with = "groups")]
+    list: bool,
+    /// Print the list as JSON
+    #[arg(long, requires = "list")]
+    json: bool,
+    /// The stock client's settings pass this
+    #[arg(long, hide = true)]
+    no_update_check: bool,
+}
 
 impl Args {
-    pub fn run(self, _paths: &Paths) -> Result<ExitCode> {
-        unimplemented!()
+    pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        let groups: Vec<&Group> = if self.groups.is_empty() {
+            let config = Config::load(paths)?;
+            if self.list {
+                return list(&config, self.json).map(|()| ExitCode::SUCCESS);
+            }
+            for name in &config.mcp_groups {
+                Group::named(name).context("the setting mcp_groups is not valid")?;
+            }
+            Group::all().filter(|group| Group::is_offered(group.name, &config)).collect()
+        } else {
+            self.groups.iter().map(|name| Group::named(name)).collect::<Result<_>>()?
+        };
+        super::block_on(mcp::serve(paths, &groups))?;
+        Ok(ExitCode::SUCCESS)
     }
+}
+
+fn list(config: &Config, as_json: bool) -> Result<()> {
+    let groups = Group::all().map(|group| (group.name, Group::is_offered(group.name, config), group.tool_names()));
+    if as_json {
+        let groups = groups.map(|(name, default, tools)| json!({"name": name, "default": default, "tools": tools}));
+        return output::json(&groups.collect::<Vec<_>>());
+    }
+    for (name, default, tools) in groups {
+        let aside = if default { "" } else { " (not in the default set)" };
+        show::print(&format!("{name}{aside}\n{}\n", show::block(&tools.join(", "), "  ").trim_end()))?;
+    }
+    Ok(())
 }

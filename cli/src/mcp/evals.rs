@@ -1,0 +1,9 @@
+//! Tools that read evals.
+
+use super::Tool;
+
+pub const INSTRUCTIONS: &str = "";
+
+pub fn tools() -> Vec<Tool> {
+    Vec::new()
+}

@@ -1,0 +1,9 @@
+//! Tools for retained facts and curated skills.
+
+use super::Tool;
+
+pub const INSTRUCTIONS: &str = "";
+
+pub fn tools() -> Vec<Tool> {
+    Vec::new()
+}
