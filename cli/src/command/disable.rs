@@ -8,14 +8,9 @@ use std::{
 use anyhow::{Context, Result};
 use dialoguer::Confirm;
 use kcap_api::{Deleted, Session, SessionId, status::Scope, text::counted};
-use reqwest::{Method, StatusCode};
+use reqwest::Method;
 
-use crate::{
-    client::{Client, Refused},
-    current, output,
-    paths::Paths,
-    show,
-};
+use crate::{client::Client, current, output, paths::Paths, show};
 
 #[derive(clap::Args)]
 #[command(after_help = "This cannot be undone. The agent's own files are left as they are.
@@ -61,14 +56,13 @@ impl Args {
 
 /// The whole id of the session that the user agreed to delete.
 async fn confirm(client: &Client, id: SessionId) -> Result<Option<SessionId>> {
-    let is_unknown = |refused: &Refused| refused.status == StatusCode::NOT_FOUND;
     let (id, question) = match client.get::<Session>(&["api", "sessions", id.as_str()], &()).await {
         Ok(session) => {
             let (turns, when) = (counted(session.turn_count, "turn"), show::ago(session.last_activity_at));
             show::note(show::facts([show::cell(&session.title), session.vendor.to_string(), turns, when]));
             (session.session_id, "Delete this session for good?".to_owned())
         }
-        Err(error) if error.downcast_ref().is_some_and(is_unknown) => {
+        Err(error) if current::is_unknown(&error) => {
             (id.clone(), format!("{id} is not stored. Keep it from ever being recorded?"))
         }
         Err(error) => return Err(error),

@@ -20,13 +20,16 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
+#[command(
+    arg_required_else_help = true,
+    after_help = "Examples:
   kcap search why did we drop the cache     a question, by words and by meaning
   kcap search '\"connection refused\"' -redis  a phrase, without a word
   kcap search 'migrat*' --repo all          a prefix, in every repository
   kcap search --failed --tool Bash cargo    commands that failed
   kcap search --regex 'E0[0-9]{3}'          a regular expression
-  kcap search timeout --session 3f2a9c1e    every hit within one session")]
+  kcap search timeout --session 3f2a9c1e    every hit within one session"
+)]
 pub struct Args {
     /// Words, "a phrase", -excluded, prefix*. Put `--` before a word that starts with two dashes
     #[arg(value_name = "QUERY", allow_hyphen_values = true)]
@@ -171,9 +174,6 @@ async fn fetch(client: &Client, query: &SearchQuery) -> Result<SearchResults> {
 }
 
 async fn nothing(client: &Client, scope: &current::Scope, query: SearchQuery) -> Result<String> {
-    if query.q.trim().is_empty() && query.similar_to.is_none() && scope.is_everything() {
-        return Ok("Nothing matches. Give some words to look for; `kcap search --help` has examples.\n".into());
-    }
     let anywhere = SearchQuery { repo: None, limit: Some(0), facets: None, ..query };
     let elsewhere = if scope.is_everything() { 0 } else { fetch(client, &anywhere).await?.total };
     Ok(match elsewhere {

@@ -4,14 +4,8 @@ use std::{process::ExitCode, time::Duration};
 
 use anyhow::Result;
 use kcap_api::{SessionId, SetTitle, TitleSet, status::Scope};
-use reqwest::StatusCode;
 
-use crate::{
-    client::{Client, Refused},
-    current, output,
-    paths::Paths,
-    show,
-};
+use crate::{client::Client, current, output, paths::Paths, show};
 
 const KEPT_ANOTHER: u8 = 3;
 /// An agent may name its session before the recorder has sent the first of it.
@@ -56,10 +50,9 @@ impl Args {
 }
 
 async fn send(client: &Client, request: &SetTitle, mut retries: u32) -> Result<TitleSet> {
-    let is_unknown = |refused: &Refused| refused.status == StatusCode::NOT_FOUND;
     loop {
         match client.post(&["hooks", "set-title"], request).await {
-            Err(error) if retries > 0 && error.downcast_ref().is_some_and(is_unknown) => retries -= 1,
+            Err(error) if retries > 0 && current::is_unknown(&error) => retries -= 1,
             answer => return answer,
         }
         tokio::time::sleep(RETRY_AFTER).await;

@@ -7,10 +7,7 @@ use std::{
 
 use kcap_api::Repo;
 
-use crate::show;
-
-#[path = "../recorder/git.rs"]
-mod git;
+use crate::{recorder::git, show};
 
 /// The filter that lets every session through.
 pub const EVERYWHERE: &str = "all";

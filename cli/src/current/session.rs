@@ -4,8 +4,12 @@ use std::env;
 
 use anyhow::{Context, Result, bail};
 use kcap_api::{Session, SessionId, SessionPage, SessionQuery};
+use reqwest::StatusCode;
 
-use crate::{client::Client, show};
+use crate::{
+    client::{Client, Refused},
+    show,
+};
 
 /// Names the session outright, whatever an agent says.
 const OWN_VARIABLE: &str = "KCAP_SESSION_ID";
@@ -63,4 +67,9 @@ pub async fn latest(client: &Client) -> Result<Session> {
         .with_context(|| format!("no session is recorded{place} yet; `kcap import` brings in your agents' history"))?;
     show::note(format!("Using the latest session{place}, {}.", show::short_id(&session.session_id)));
     Ok(session)
+}
+
+/// Whether the server answered that it has no such session.
+pub fn is_unknown(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Refused>().is_some_and(|refused| refused.status == StatusCode::NOT_FOUND)
 }

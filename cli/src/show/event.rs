@@ -2,6 +2,7 @@
 
 use console::{StyledObject, style};
 use kcap_api::{Event, EventKind, TraceEntry, text::both_ends};
+use serde_json::{Map, Value};
 
 use super::{block, cell, clock, fit, width, wrapped};
 
@@ -62,8 +63,7 @@ pub fn whole(entry: &TraceEntry) -> String {
         EventKind::ToolInvocation => {
             let target = entry.target.as_deref().unwrap_or_default();
             let head = wrapped(&format!("{label} {}", call(entry.tool.as_deref(), target)), "");
-            let input = if text.trim() == target { "" } else { text };
-            format!("\n{head}{}", block(&both_ends(input, TOOL_END_BYTES), "  "))
+            format!("\n{head}{}", input(entry, text, target))
         }
         EventKind::ToolResult => {
             let tool = style(cell(entry.tool.as_deref().unwrap_or("tool"))).dim();
@@ -71,4 +71,22 @@ pub fn whole(entry: &TraceEntry) -> String {
         }
         _ => format!("\n{label} {}\n{}", style(clock(entry.timestamp)).dim(), block(text, "  ")),
     }
+}
+
+/// A call's arguments by name, without the one that its first line shows.
+fn input(entry: &TraceEntry, text: &str, target: &str) -> String {
+    let named = entry.arguments.as_ref().and_then(|json| serde_json::from_str::<Map<String, Value>>(json.get()).ok());
+    let Some(named) = named else {
+        return if text.trim() == target { String::new() } else { block(&both_ends(text, TOOL_END_BYTES), "  ") };
+    };
+    let argument = |(name, value): (&String, &Value)| {
+        let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let (name, value) = (style(format!("{}:", cell(name))).dim(), both_ends(&value, TOOL_END_BYTES));
+        match value.trim_end() {
+            shown if shown == target => String::new(),
+            lines if lines.contains('\n') => format!("  {name}\n{}", block(lines, "    ")),
+            line => wrapped(&format!("{name} {}", crate::output::safe(line)), "  "),
+        }
+    };
+    named.iter().map(argument).collect()
 }

@@ -4,8 +4,6 @@ use anyhow::Result;
 use console::{Alignment, measure_text_width, pad_str, style};
 
 const GAP: &str = "  ";
-/// Optional columns go before a flexible one gets narrower than this.
-const READABLE: usize = 28;
 const LEAST: usize = 8;
 
 #[derive(Clone)]
@@ -77,7 +75,9 @@ impl Table {
                 layout.iter().map(|&(index, width)| if self.columns[index].flexible { width.min(cap) } else { width });
             capped.map(|width| width + GAP.len()).sum::<usize>() <= super::width() + GAP.len()
         };
-        while !fits(&layout, READABLE)
+        // Optional columns go before a flexible one gets narrower than this.
+        let readable = (super::width() / 3).clamp(24, 48) - 2;
+        while !fits(&layout, readable)
             && let Some(last) = layout.iter().rposition(|&(index, _)| self.columns[index].optional)
         {
             layout.remove(last);

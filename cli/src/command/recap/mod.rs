@@ -6,15 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use kcap_api::{RepoRecap, SessionId, Summary, Turn, TurnTrace, status::Scope};
-use reqwest::StatusCode;
 use serde::Serialize;
 
-use crate::{
-    client::{Client, Refused},
-    current, output,
-    paths::Paths,
-    show,
-};
+use crate::{client::Client, current, output, paths::Paths, show};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -112,14 +106,13 @@ impl Args {
 
     /// The session, and with `--chain` those of its origins that are still stored, oldest first.
     async fn summaries(&self, client: &Client, id: &SessionId) -> Result<Vec<Summary>> {
-        let is_gone = |refused: &Refused| refused.status == StatusCode::NOT_FOUND;
         let mut chain = vec![summary(client, id).await?];
         while self.chain
             && let Some(origin) = chain[0].session.forked_from.clone()
             && chain.iter().all(|known| known.session.session_id.key() != origin.key())
         {
             match summary(client, &origin).await {
-                Err(error) if error.downcast_ref().is_some_and(is_gone) => break,
+                Err(error) if current::is_unknown(&error) => break,
                 found => chain.insert(0, found?),
             }
         }
