@@ -47,6 +47,8 @@ struct Level<'a> {
     /// For the unit being scored: how often each holds it within the filter, or -1 if only outside it.
     counts: Vec<f32>,
     holders: Vec<usize>,
+    /// The score of an average one that holds each unit once.
+    par: f32,
 }
 
 impl<'a> Level<'a> {
@@ -56,6 +58,7 @@ impl<'a> Level<'a> {
             scores: vec![0.0; lengths.each.len()],
             counts: vec![0.0; lengths.each.len()],
             holders: Vec::new(),
+            par: 0.0,
         }
     }
 
@@ -72,6 +75,7 @@ impl<'a> Level<'a> {
 
     fn finish_unit(&mut self) {
         let rarity = rarity(self.holders.len(), self.lengths.count);
+        self.par += rarity;
         for holder in self.holders.drain(..) {
             let count = std::mem::take(&mut self.counts[holder]).max(0.0);
             self.scores[holder] += rarity * saturated(count, self.lengths.each[holder], self.lengths.mean);
@@ -85,6 +89,8 @@ pub struct Matches<'a> {
     events: Vec<Scored>,
     turn_scores: Vec<f32>,
     session_scores: Vec<f32>,
+    /// What an average turn that held the whole query would score.
+    pub(crate) par: f32,
     /// Sessions that hold something excluded.
     pub(crate) barred: HashSet<i32>,
     /// The reading of the query that was used.
@@ -196,6 +202,7 @@ impl Snapshot {
             snapshot: self,
             events,
             turn_scores: turns.scores,
+            par: turns.par,
             session_scores: sessions.scores,
             barred,
             query,

@@ -11,6 +11,9 @@ use crate::{Found, Matches};
 const TURN_WEIGHTS: [f32; 3] = [1.0, 0.5, 0.25];
 /// The shares of the best turns' keywords, the whole session's keywords, and meaning.
 const SHARES: [f32; 3] = [0.5, 0.2, 0.3];
+/// Keywords get their whole share once the best turn scores this much of par. A z-score cannot tell the best of several
+/// stray words from a good match, and for a query in other words than the session's, meaning must decide.
+const CONVINCING: f32 = 0.5;
 /// Something with no word in common with the query is shown only if it is at least this similar.
 const LEAST_SIMILARITY: f32 = 0.2;
 const MOST_BY_MEANING_ALONE: usize = 50;
@@ -86,11 +89,15 @@ impl Signals<'_> {
         let spreads = [0, 1, 2]
             .map(|signal| spread(groups.iter().map(|(signals, _)| signals[signal]), population.max(groups.len())));
 
+        let best = groups.iter().map(|(_, evidence)| evidence.best[0][0]).fold(0.0, f32::max);
+        let trust = if self.similar.is_empty() { 1.0 } else { (best / self.matches.par / CONVINCING).min(1.0).powi(2) };
+        let shares = [SHARES[0] * trust, SHARES[1] * trust, SHARES[2]];
+
         let needs_keywords =
             if self.by_keyword { self.matches.query.is_literal() } else { !self.matches.query.required.is_empty() };
         let mut ranked: Vec<Found> = Vec::with_capacity(groups.len());
         for (signals, evidence) in groups {
-            let score = (0..3).map(|signal| SHARES[signal] * signals[signal] / spreads[signal]).sum();
+            let score = (0..3).map(|signal| shares[signal] * signals[signal] / spreads[signal]).sum();
             let by_meaning = evidence
                 .by_meaning
                 .filter(|found| found.score >= LEAST_SIMILARITY && (!needs_keywords || evidence.matches > 0));
