@@ -20,7 +20,9 @@ RATES = {
     "cache_write": "cache_write_mtok",
     "cache_write_1h": "cache_write_1h_mtok",
 }
-NOT_FOR_CODING = re.compile(r"embed|audio|image|realtime|tts|transcribe|moderation|whisper|ft:|davinci|babbage|curie|ada")
+NOT_FOR_CODING = re.compile(
+    r"embed|audio|image|realtime|tts|transcribe|moderation|whisper|ft:|davinci|babbage|curie|ada"
+)
 # LiteLLM lists only today's fast tiers.
 FORMER_FAST_FACTORS = {"claude-opus-4-6": 6.0, "claude-opus-4-7": 6.0, "claude-opus-4-8": 2.0}
 
@@ -60,7 +62,10 @@ def period(conditional: Any, fast: float | None) -> str | None:
 
 def fast_factors() -> dict[str, float]:
     table = metadata.distribution("litellm").locate_file("litellm/model_prices_and_context_window_backup.json")
-    listed = {name: (entry.get("provider_specific_entry") or {}).get("fast") for name, entry in json.loads(table.read_text()).items()}
+    listed = {
+        name: (entry.get("provider_specific_entry") or {}).get("fast")
+        for name, entry in json.loads(table.read_text()).items()
+    }
     return FORMER_FAST_FACTORS | {canonical(name): factor for name, factor in listed.items() if factor}
 
 
@@ -75,9 +80,13 @@ def main() -> None:
         periods = [text for conditional in conditionals if (text := period(conditional, fast.get(name)))]
         if periods and name not in models and not NOT_FOR_CODING.search(name):
             models[name] = periods[0] if len(periods) == 1 else f"[{', '.join(periods)}]"
-            aliases |= {alias: name for alias in exact_names(model.match) if undated(alias) != name and alias not in aliases}
+            aliases |= {
+                alias: name for alias in exact_names(model.match) if undated(alias) != name and alias not in aliases
+            }
     print("# US dollars per million tokens. Written by deploy/update_prices.py; docs/usage.md describes the format.")
-    print(f"# The prices are those listed by pydantic/genai-prices {metadata.version('genai-prices')} and the fast tiers")
+    print(
+        f"# The prices are those listed by pydantic/genai-prices {metadata.version('genai-prices')} and the fast tiers"
+    )
     print(f"# those listed by BerriAI/litellm {metadata.version('litellm')}, both under the MIT licence.")
     print(f'as_of = "{datetime.now(UTC).date()}"\n\n[models]')
     print("\n".join(f'"{name}" = {price}' for name, price in models.items()))

@@ -17,13 +17,15 @@ create table archive (
 );
 insert into archive default values;
 
--- The first four columns are the session's identity, which a rebuild keeps. The rest are derived.
+-- The first five columns are the session's identity, which a rebuild keeps. The rest are derived.
 create table sessions (
     id integer primary key,
     -- session_id without dashes.
     key text collate "C" not null unique,
     session_id text not null,
     vendor text not null,
+    -- The name of the machine that recorded it; null for the server's own.
+    machine text,
     -- The version of the projection that wrote the derived rows; 0 asks for a rebuild.
     projection integer not null,
     -- False until it holds more than commands and notices.

@@ -24,7 +24,7 @@ create function project_of(s sessions) returns text immutable
 return coalesce(case when starts_with(s.repo_owner, 'local~') then 'local~' else s.repo_owner end || '/' || s.repo_name, s.cwd);
 
 create view session_view as
-select s.id, s.key, s.session_id, s.vendor, s.listed,
+select s.id, s.key, s.session_id, s.vendor, s.machine, s.listed,
        coalesce(a.title, s.renamed, s.agent_title, a.generated_title, s.first_prompt, s.first_command, 'Untitled') as title,
        s.active_until > now() as active,
        case

@@ -22,6 +22,7 @@ mod http;
 pub mod ingest;
 pub mod intelligence;
 pub mod knowledge;
+pub mod limits;
 pub mod memories;
 pub mod overview;
 pub mod pages;
@@ -54,6 +55,7 @@ fn api() -> Routes {
         hosting::routes,
         intelligence::routes,
         knowledge::routes,
+        limits::routes,
         memories::routes,
         pages::routes,
         plans::routes,

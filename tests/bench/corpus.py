@@ -15,7 +15,7 @@ Json = dict[str, Any]
 PHRASE = "connection pool exhausted"
 COMMON = "error"
 PLACES = ("prompt", "reply", "thinking", "command", "output")
-BUCKETS = ("input", "cache_read", "cache_write", "output")
+BUCKETS = ("input", "cache_read", "cache_creation", "output")
 # Each shape draws a session's size in bytes, given the corpus's.
 SHAPES: dict[str, Callable[[random.Random, int], float]] = {
     "mixed": lambda rng, total: min(rng.lognormvariate(12, 1.6), total / 10),
@@ -69,7 +69,12 @@ class Corpus:
     def claude_turn(self, session: str, cwd: str, steps: int) -> Iterator[Json]:
         def record(role: str, message: Json) -> Json:
             place = {"sessionId": session, "cwd": cwd, "gitBranch": "main", "version": "2.1.100"}
-            return place | {"type": role, "uuid": self.new_id(), "timestamp": self.tick(), "message": message | {"role": role}}
+            return place | {
+                "type": role,
+                "uuid": self.new_id(),
+                "timestamp": self.tick(),
+                "message": message | {"role": role},
+            }
 
         def call(blocks: list[Json]) -> Iterator[Json]:
             names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
@@ -83,7 +88,9 @@ class Corpus:
             tool = f"toolu_{self.new_id()}"
             use = {"type": "tool_use", "id": tool, "name": "Bash", "input": {"command": said["command"]()}}
             yield from call([{"type": "thinking", "thinking": said["thinking"]()}, use])
-            yield record("user", {"content": [{"type": "tool_result", "tool_use_id": tool, "content": said["output"]()}]})
+            yield record(
+                "user", {"content": [{"type": "tool_result", "tool_use_id": tool, "content": said["output"]()}]}
+            )
         yield from call([{"type": "text", "text": said["reply"]()}])
 
     def codex_turn(self, session: str, totals: dict[str, int], steps: int) -> Iterator[Json]:
@@ -100,14 +107,18 @@ class Corpus:
             last = {"input_tokens": fresh + cached, "cached_input_tokens": cached, "output_tokens": output}
             last["total_tokens"] = fresh + cached + output
             totals.update({name: totals.get(name, 0) + value for name, value in last.items()})
-            return record("event_msg", type="token_count", info={"total_token_usage": dict(totals), "last_token_usage": last})
+            return record(
+                "event_msg", type="token_count", info={"total_token_usage": dict(totals), "last_token_usage": last}
+            )
 
         yield record("turn_context", turn_id=self.new_id(), model="gpt-5.4")
         yield from message("user", "user_message", "input_text", "prompt")
         for _ in range(steps):
             call, arguments = self.new_id(), json.dumps({"cmd": self.text("codex", session, "command")})
             yield record("response_item", type="function_call", name="exec_command", call_id=call, arguments=arguments)
-            yield record("response_item", type="function_call_output", call_id=call, output=self.text("codex", session, "output"))
+            yield record(
+                "response_item", type="function_call_output", call_id=call, output=self.text("codex", session, "output")
+            )
             yield count()
         yield from message("assistant", "agent_message", "output_text", "reply")
         yield count()
@@ -123,10 +134,19 @@ class Corpus:
         with (self.home / path).open("w") as file:
             written, cwd = 0, f"/work/{project}"
             if agent == "codex":
-                print(json.dumps({"timestamp": self.tick(), "type": "session_meta", "payload": {"id": session, "cwd": cwd}}), file=file)
+                print(
+                    json.dumps(
+                        {"timestamp": self.tick(), "type": "session_meta", "payload": {"id": session, "cwd": cwd}}
+                    ),
+                    file=file,
+                )
             while written < size:
                 steps = self.rng.randint(1, 15) if size > 1 else 1
-                turn = self.claude_turn(session, cwd, steps) if agent == "claude" else self.codex_turn(session, totals, steps)
+                turn = (
+                    self.claude_turn(session, cwd, steps)
+                    if agent == "claude"
+                    else self.codex_turn(session, totals, steps)
+                )
                 written += sum(file.write(json.dumps(record, separators=(",", ":")) + "\n") for record in turn)
         return {"agent": agent, "session_id": session, "path": path, "bytes": written}
 

@@ -46,7 +46,9 @@ def get(url: str, token: str | None = None) -> bytes:
     """On a new connection, as a command would."""
     parts = urlsplit(url)
     with contextlib.closing(http.client.HTTPConnection(parts.netloc, timeout=300)) as connection:
-        connection.request("GET", f"{parts.path}?{parts.query}", headers={"Authorization": f"Bearer {token}"} if token else {})
+        connection.request(
+            "GET", f"{parts.path}?{parts.query}", headers={"Authorization": f"Bearer {token}"} if token else {}
+        )
         response = connection.getresponse()
         if response.status != 200:
             raise ConnectionError(f"{url} answered {response.status}")

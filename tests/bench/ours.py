@@ -13,7 +13,8 @@ from measure import command_ms, cpu_seconds, disk_mb, finish, get, median_ms, me
 from workload import REST_SECONDS, Figures, Workload
 
 SETUP = ("setup", "--local", "--single-user", "--yes", "--no-prompt", "--no-service", "--skip-import", "--port", "0")
-BUCKETS = ("input", "cache_read", "cache_write", "output")
+# truth.json's names for the four buckets, and ours.
+BUCKETS = {"input": "input", "cache_read": "cache_read", "cache_creation": "cache_write", "output": "output"}
 
 
 class Kcap:
@@ -28,7 +29,9 @@ class Kcap:
         self.url, self.pid, self.token = status["server_url"], status["server_pid"], self.run("local", "token").strip()
 
     def run(self, *args: str) -> str:
-        return subprocess.run([self.binary, *args], env=self.work.env, cwd=self.work.home, capture_output=True, text=True, check=True).stdout
+        return subprocess.run(
+            [self.binary, *args], env=self.work.env, cwd=self.work.home, capture_output=True, text=True, check=True
+        ).stdout
 
     def get(self, path: str) -> bytes:
         return get(self.url + path, self.token)
@@ -52,7 +55,7 @@ class Kcap:
 
     def check_totals(self) -> None:
         truth, total = self.work.truth.get("tokens"), self.json("/api/usage")["total"]
-        if truth and any(truth[bucket] != total[f"{bucket}_tokens"] for bucket in BUCKETS):
+        if truth and any(truth[theirs] != total[f"{ours}_tokens"] for theirs, ours in BUCKETS.items()):
             raise RuntimeError(f"kcap's token totals differ from the truth: {total}")
 
     def at_rest(self) -> Figures:
@@ -63,22 +66,34 @@ class Kcap:
         return {"rest memory": memory_mb(self.pid), "rest cpu": (cpu_seconds(self.pid) - cpu) * 10, "disk": disk}
 
     def reading(self) -> Figures:
-        figures = {"needles": self.work.needles_found(self.search), "reimport": self.command_ms("import", "--all", "--yes")}
+        figures = {
+            "needles": self.work.needles_found(self.search),
+            "reimport": self.command_ms("import", "--all", "--yes"),
+        }
         for name, query in self.work.queries.items():
             figures[f"http {name}"] = median_ms(partial(self.search, query))
-            figures[f"cli {name}"] = self.command_ms("search", query, "--repo", "all", "--mode", "keyword", "--limit", "20", "--json")
+            figures[f"cli {name}"] = self.command_ms(
+                "search", query, "--repo", "all", "--mode", "keyword", "--limit", "20", "--json"
+            )
         return figures | {
             "http usage": median_ms(lambda: self.get("/api/usage?by=day")),
             "cli usage": self.command_ms("usage", "--by", "day", "--json"),
             "list": median_ms(lambda: self.get("/api/sessions/listing?limit=50")),
-            "page": median_ms(lambda: self.get(f"/api/sessions/{self.work.transcript.stem}/transcript?limit=100&offset=-100")),
+            "page": median_ms(
+                lambda: self.get(f"/api/sessions/{self.work.transcript.stem}/transcript?limit=100&offset=-100")
+            ),
         }
 
     def streamed_ms(self) -> float:
         address = urlsplit(self.url)
         with socket.create_connection((address.hostname, address.port or 80), timeout=60) as stream:
             headers = ["GET /api/stream HTTP/1.1", f"Host: {address.netloc}", f"Authorization: Bearer {self.token}"]
-            headers += ["Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13", f"Sec-WebSocket-Key: {'A' * 22}=="]
+            headers += [
+                "Connection: Upgrade",
+                "Upgrade: websocket",
+                "Sec-WebSocket-Version: 13",
+                f"Sec-WebSocket-Key: {'A' * 22}==",
+            ]
             stream.sendall("\r\n".join([*headers, "", ""]).encode())
 
             def arrived(word: str) -> bool:
@@ -91,10 +106,23 @@ class Kcap:
     def mcp_mb(self) -> float:
         hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
         search = {"name": "search_sessions", "arguments": {"query": self.work.queries["common"], "repo": "all"}}
-        with subprocess.Popen([self.binary, "mcp"], env=self.work.env, cwd=self.work.home, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        with subprocess.Popen(
+            [self.binary, "mcp"],
+            env=self.work.env,
+            cwd=self.work.home,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as server:
             assert server.stdin and server.stdout
-            for number, (method, params) in enumerate([("initialize", hello), ("tools/list", {}), ("tools/call", search)]):
-                print(json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}), file=server.stdin, flush=True)
+            for number, (method, params) in enumerate(
+                [("initialize", hello), ("tools/list", {}), ("tools/call", search)]
+            ):
+                print(
+                    json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}),
+                    file=server.stdin,
+                    flush=True,
+                )
                 if "result" not in json.loads(server.stdout.readline()):
                     raise RuntimeError(f"kcap mcp refused {method}")
             return memory_mb(server.pid, field="Rss")
@@ -112,7 +140,10 @@ class Kcap:
         began = time.perf_counter()
         wait_until(lambda: self.json("/api/status")["pending"]["vectors"] == 0, pause=2, patience=86_400)
         question = self.work.queries["phrase"].strip('"')
-        return {"embedding": time.perf_counter() - began, "http hybrid": median_ms(lambda: self.search(question, "hybrid"))}
+        return {
+            "embedding": time.perf_counter() - began,
+            "http hybrid": median_ms(lambda: self.search(question, "hybrid")),
+        }
 
 
 def measure(binary: Path, work: Workload, meaning: bool) -> Figures:

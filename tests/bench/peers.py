@@ -23,9 +23,13 @@ STOCK_CLIENT = "@kurrent/kcap@1.2.0"
 def install(folder: Path, python: str) -> None:
     if not (folder / "venv").exists():
         subprocess.run([python, "-m", "venv", folder / "venv"], check=True)
-        subprocess.run([folder / "venv/bin/pip", "install", "-q", "--only-binary", ":all:", *PYTHON_PACKAGES], check=True)
+        subprocess.run(
+            [folder / "venv/bin/pip", "install", "-q", "--only-binary", ":all:", *PYTHON_PACKAGES], check=True
+        )
     if not (folder / "stock").exists():
-        subprocess.run(["npm", "install", "--silent", "--ignore-scripts", "--prefix", folder / "stock", STOCK_CLIENT], check=True)
+        subprocess.run(
+            ["npm", "install", "--silent", "--ignore-scripts", "--prefix", folder / "stock", STOCK_CLIENT], check=True
+        )
 
 
 def agentsview(folder: Path, work: Workload) -> Figures:
@@ -37,24 +41,41 @@ def agentsview(folder: Path, work: Workload) -> Figures:
     def search(query: str) -> bytes:
         return get(f"{api}/search?limit=20&q={quote(query)}")
 
-    began, server = time.perf_counter(), spawn([binary, "serve", "--no-browser", "--no-update-check", "--port", "8080"], work.env)
+    began, server = (
+        time.perf_counter(),
+        spawn([binary, "serve", "--no-browser", "--no-update-check", "--port", "8080"], work.env),
+    )
     try:
         with peak_memory(server) as peak:
             wait_until(lambda: b"session_id" in search(work.queries["common"]), pause=0.25)
-        figures = {"import": time.perf_counter() - began, "import cpu": cpu_seconds(server), "import memory": peak.megabytes}
+        figures = {
+            "import": time.perf_counter() - began,
+            "import cpu": cpu_seconds(server),
+            "import memory": peak.megabytes,
+        }
         time.sleep(REST_SECONDS)
-        figures |= {"rest memory": memory_mb(server), "disk": disk_mb(work.home / ".agentsview"), "needles": work.needles_found(search)}
+        figures |= {
+            "rest memory": memory_mb(server),
+            "disk": disk_mb(work.home / ".agentsview"),
+            "needles": work.needles_found(search),
+        }
         for name, query in work.queries.items():
             figures[f"http {name}"] = median_ms(partial(search, query))
             flags = ["--json", "--limit", "20", "--include-children", "--include-one-shot", "--fts"]
             figures[f"cli {name}"] = command_ms([binary, "session", "search", *flags, query], work.env)
-        return figures | work.searchable_ms(search) | {
-            "http hybrid": figures["http phrase"],
-            "http usage": median_ms(lambda: get(f"{api}/usage/summary?from=2026-01-01&to=2027-01-01&timezone=UTC")),
-            "cli usage": command_ms([binary, "usage", "daily", "--all", "--offline", "--json"], work.env),
-            "list": median_ms(lambda: get(f"{api}/sessions?limit=50")),
-            "page": median_ms(lambda: get(f"{api}/sessions/{work.transcript.stem}/messages?limit=100&direction=desc")),
-        }
+        return (
+            figures
+            | work.searchable_ms(search)
+            | {
+                "http hybrid": figures["http phrase"],
+                "http usage": median_ms(lambda: get(f"{api}/usage/summary?from=2026-01-01&to=2027-01-01&timezone=UTC")),
+                "cli usage": command_ms([binary, "usage", "daily", "--all", "--offline", "--json"], work.env),
+                "list": median_ms(lambda: get(f"{api}/sessions?limit=50")),
+                "page": median_ms(
+                    lambda: get(f"{api}/sessions/{work.transcript.stem}/messages?limit=100&direction=desc")
+                ),
+            }
+        )
     finally:
         os.kill(server, signal.SIGTERM)
         os.waitpid(server, 0)
@@ -93,12 +114,19 @@ def agreeable_server() -> Iterator[str]:
 
 
 def stock_client(folder: Path, work: Workload) -> Figures:
-    hook = [str(folder / "stock/node_modules/@kurrent/kcap-linux-x64/bin/kcap"), "hook", "--claude", "--no-update-check"]
+    hook = [
+        str(folder / "stock/node_modules/@kurrent/kcap-linux-x64/bin/kcap"),
+        "hook",
+        "--claude",
+        "--no-update-check",
+    ]
     config = work.home / ".config/kcap"
     config.mkdir(parents=True)
     with agreeable_server() as url:
         profiles = {"default": {"server_url": url, "update_check": False}}
-        (config / "config.json").write_text(json.dumps({"version": 2, "active_profile": "default", "profiles": profiles}))
+        (config / "config.json").write_text(
+            json.dumps({"version": 2, "active_profile": "default", "profiles": profiles})
+        )
         try:
             events = {"tool hook": "PostToolUse", "start hook": "SessionStart"}
             return {name: command_ms(hook, work.env, work.hook_event(event), runs=30) for name, event in events.items()}

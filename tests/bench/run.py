@@ -60,7 +60,9 @@ def options() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--shape", choices=corpus.SHAPES, default="mixed")
     parser.add_argument("--binary", type=Path, help="default: a release build of this checkout")
-    parser.add_argument("--cache", type=Path, default=PROJECT / "target/bench", help="for corpora, peers and the runtime")
+    parser.add_argument(
+        "--cache", type=Path, default=PROJECT / "target/bench", help="for corpora, peers and the runtime"
+    )
     parser.add_argument("--python", default="python3", help="Python 3.12 or later, for the peers")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     parser.add_argument("--meaning", action="store_true", help="also embed everything, and time hybrid search")
@@ -77,7 +79,12 @@ def prepare(asked: argparse.Namespace) -> None:
         peers.install(asked.cache, asked.python)
     with tempfile.TemporaryDirectory() as home:
         env = {name: value for name, value in os.environ.items() if name.startswith("SSL_CERT_")}
-        subprocess.run([binary(asked), "local", "fetch"], env=env | {"HOME": home, "KCAP_RUNTIME_DIR": str(runtime(asked))}, stdout=sys.stderr, check=True)
+        subprocess.run(
+            [binary(asked), "local", "fetch"],
+            env=env | {"HOME": home, "KCAP_RUNTIME_DIR": str(runtime(asked))},
+            stdout=sys.stderr,
+            check=True,
+        )
 
 
 def source(asked: argparse.Namespace) -> Path:

@@ -148,7 +148,7 @@ enum Command {
     Machine(machine::Args),
     /// Keep the addresses of several servers
     Profile(profile::Args),
-    /// Choose the server to record into
+    /// Choose the server that commands talk to
     Use(use_profile::Args),
     /// Record this machine into a server elsewhere
     Watch(watch::Args),

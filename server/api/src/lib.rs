@@ -17,6 +17,7 @@ mod ids;
 pub mod ingest;
 pub mod intelligence;
 pub mod knowledge;
+pub mod limits;
 pub mod memories;
 mod money;
 pub mod overview;

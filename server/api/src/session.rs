@@ -28,6 +28,8 @@ names! {
 pub struct Session {
     pub session_id: SessionId,
     pub vendor: Vendor,
+    /// The machine that recorded it; null for the server's own.
+    pub machine: Option<String>,
     /// The one a person chose, else the agent's, else a generated one, else the start of the first prompt.
     pub title: String,
     pub status: Status,

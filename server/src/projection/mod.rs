@@ -106,6 +106,7 @@ impl Projection {
             let mut notes = Vec::new();
             for fact in facts {
                 match fact {
+                    Fact::Call(call) if call.covers_subagents && entry.agent.is_some() => {}
                     Fact::Call(call) => {
                         let call = CallRow::new(thread, call, entry.at, entry.predates_source, &prices);
                         thread.take_call(session, call);

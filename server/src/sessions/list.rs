@@ -20,6 +20,7 @@ struct Row {
     id: i32,
     session_id: SessionId,
     vendor: Vendor,
+    machine: Option<String>,
     title: String,
     activity: Activity,
     started_at: Time,
@@ -50,6 +51,7 @@ impl From<Row> for Session {
         Self {
             session_id: row.session_id,
             vendor: row.vendor,
+            machine: row.machine,
             title: row.title,
             status: if has_ended { Status::Ended } else { Status::Active },
             activity: row.activity,
@@ -95,7 +97,7 @@ pub async fn list(app: &App, asked: SessionQuery) -> Result<SessionPage> {
     let query = match &asked.cursor {
         Some(cursor) => {
             let carried =
-                BASE64_URL_SAFE_NO_PAD.decode(cursor).ok().and_then(|json| serde_json::from_slice(&json).ok());
+                BASE64_URL_SAFE_NO_PAD.decode(cursor).ok().and_then(|form| serde_urlencoded::from_bytes(&form).ok());
             let carried: SessionQuery =
                 carried.ok_or_else(|| ApiError::bad_request("that cursor is not from a list of sessions"))?;
             SessionQuery { limit: asked.limit.or(carried.limit), ..carried }
@@ -114,8 +116,8 @@ pub async fn list(app: &App, asked: SessionQuery) -> Result<SessionPage> {
 
     let next = SessionQuery { offset: Some(offset + limit), cursor: None, ..query };
     let has_more = limit > 0 && offset + limit < total;
-    let next_cursor =
-        has_more.then(|| serde_json::to_vec(&next)).transpose()?.map(|json| BASE64_URL_SAFE_NO_PAD.encode(json));
+    let form = has_more.then(|| serde_urlencoded::to_string(&next)).transpose().map_err(ApiError::internal)?;
+    let next_cursor = form.map(|form| BASE64_URL_SAFE_NO_PAD.encode(form));
     Ok(SessionPage { items, total, limit, offset, since: next.since, until: next.until, next_cursor })
 }
 

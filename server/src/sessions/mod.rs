@@ -19,7 +19,7 @@ pub use export::export;
 pub use filter::Filter;
 use kcap_api::{AgentId, SessionId, text::one_line};
 pub use list::{by_ids, get, list};
-pub use recap::{errors, recap, repo_recaps};
+pub use recap::{chain_of, errors, recap, repo_recaps};
 pub use routes::SessionPath;
 pub(crate) use routes::routes;
 use sqlx::PgExecutor;

@@ -14,7 +14,7 @@ use crate::{App, Result};
 const ERROR_END_BYTES: usize = 1000;
 
 /// The session and, with `chain`, those that it was forked from, oldest first.
-async fn chain_of(app: &App, session: &SessionRef, chain: bool) -> Result<Vec<SessionRef>> {
+pub async fn chain_of(app: &App, session: &SessionRef, chain: bool) -> Result<Vec<SessionRef>> {
     let mut sessions = vec![session.clone()];
     while chain
         && let Some(origin) = super::get(app, &sessions[0]).await?.forked_from
