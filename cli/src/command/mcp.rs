@@ -29,6 +29,13 @@ pub struct Args {
     /// The stock client's settings pass this
     #[arg(long, hide = true)]
     no_update_check: bool,
+    /// And these three for the review group
+    #[arg(long, hide = true, requires_all = ["repo", "pr"])]
+    owner: Option<String>,
+    #[arg(long, hide = true, requires = "owner")]
+    repo: Option<String>,
+    #[arg(long, hide = true, requires = "owner")]
+    pr: Option<u32>,
 }
 
 impl Args {
@@ -45,6 +52,10 @@ impl Args {
         } else {
             self.groups.iter().map(|name| Group::named(name)).collect::<Result<_>>()?
         };
+        if let (Some(owner), Some(repo), Some(number)) = (self.owner, self.repo, self.pr) {
+            // SAFETY: the process has no other thread yet.
+            unsafe { std::env::set_var("KCAP_REVIEW", format!("{owner}/{repo}#{number}")) };
+        }
         super::block_on(mcp::serve(paths, &groups))?;
         Ok(ExitCode::SUCCESS)
     }

@@ -61,6 +61,13 @@ pub struct MemoryHead {
     pub archived_at: Option<Time>,
 }
 
+impl MemoryHead {
+    /// Where it applies, for people.
+    pub fn place(&self) -> &str {
+        self.repo.as_deref().or(self.repo_hash.as_deref()).unwrap_or("everywhere")
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Memory {
     #[serde(flatten)]

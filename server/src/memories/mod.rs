@@ -12,7 +12,7 @@ use kcap_api::{
     briefing::{BriefingRequest, Topic},
     memories::{MemoryQuery, Viewpoint},
 };
-pub use read::{MemoryRef, find, get, list};
+pub use read::{MemoryRef, find, get, list, repositories};
 pub(crate) use routes::routes;
 pub use search::search;
 pub use write::{archive, erase, rescope, restore, save, update};

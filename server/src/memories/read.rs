@@ -69,3 +69,9 @@ pub async fn list(app: &App, from: &Viewpoint, query: &MemoryQuery) -> Result<Ve
         sqlx::query_as(AssertSqlSafe(sql)).bind(&from.repo).bind(&from.machine).bind(query.archived == Some(true));
     Ok(rows.bind(query.limit.unwrap_or(200).min(10_000) as i64).fetch_all(&app.db).await?)
 }
+
+/// The hash and the name of each repository that has a session.
+pub async fn repositories(app: &App) -> Result<Vec<(String, String)>> {
+    let sql = "select repo_hash, min(project_of(s)) from sessions s where repo_hash is not null group by 1 order by 2";
+    Ok(sqlx::query_as(sql).fetch_all(&app.db).await?)
+}
