@@ -64,14 +64,13 @@ pub struct Write {
     last_id: i32,
     changes: Rows,
     head: watch::Sender<i64>,
-    turn: OwnedMutexGuard<()>,
+    turn: OwnedMutexGuard<PgPool>,
 }
 
 impl Write {
     pub async fn begin(app: &App) -> Result<Self> {
-        // Waiting here, and not on the row, keeps waiting writers from holding every connection.
         let turn = app.writer.clone().lock_owned().await;
-        let mut tx = app.db.begin().await?;
+        let mut tx = turn.begin().await?;
         let (last_change, last_id) =
             sqlx::query_as("select last_change, last_id from archive for update").fetch_one(&mut *tx).await?;
         let changes = Rows::of("changes (id, kind, session, thread, first_event, last_event, session_id)");

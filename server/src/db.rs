@@ -15,8 +15,19 @@ use crate::Result;
 const IDLE: Duration = Duration::from_secs(20);
 
 pub async fn connect(options: PgConnectOptions) -> anyhow::Result<PgPool> {
-    let pool = PgPoolOptions::new()
-        .max_connections(10)
+    let pool = pool(9).connect_with(options.disable_statement_logging()).await.context("cannot connect to Postgres")?;
+    crate::custody::MIGRATOR.run(&pool).await.context("cannot migrate the database")?;
+    Ok(pool)
+}
+
+/// One connection for all writes to the archive. Ingest swells a Postgres process by 10 MB, and this spares the others.
+pub fn writer(readers: &PgPool) -> PgPool {
+    pool(1).connect_lazy_with((*readers.connect_options()).clone())
+}
+
+fn pool(connections: u32) -> PgPoolOptions {
+    PgPoolOptions::new()
+        .max_connections(connections)
         .idle_timeout(IDLE)
         .acquire_timeout(Duration::from_secs(10))
         .test_before_acquire(false)
@@ -28,11 +39,6 @@ pub async fn connect(options: PgConnectOptions) -> anyhow::Result<PgPool> {
             let settings = "set jit = off; set max_parallel_workers_per_gather = 0; set random_page_cost = 1.1";
             Box::pin(async move { sqlx::raw_sql(settings).execute(connection).await.map(drop) })
         })
-        .connect_with(options.disable_statement_logging())
-        .await
-        .context("cannot connect to Postgres")?;
-    sqlx::migrate!("../migrations").run(&pool).await.context("cannot migrate the database")?;
-    Ok(pool)
 }
 
 /// Inserts or replaces rows by their `id`. A row's fields, as JSON, are its columns.

@@ -14,7 +14,7 @@ use tokio::{
     time::sleep,
 };
 
-use crate::{App, Result, archive::repack, search};
+use crate::{App, Result, archive::repack, custody::snapshots, search};
 
 /// After this long without a request, the server counts as at rest.
 const REST: Duration = Duration::from_secs(15);
@@ -47,7 +47,7 @@ impl Traffic {
 
 pub(crate) async fn note_request(State(app): State<App>, request: Request, next: Next) -> Response {
     // Watching the progress of background work must not hold it back.
-    if !matches!(request.uri().path(), "/healthz" | "/api/status") {
+    if !matches!(request.uri().path(), "/healthz" | "/api/status" | "/metrics") {
         app.traffic.last_request.send_replace(Instant::now());
     }
     next.run(request).await
@@ -66,9 +66,12 @@ pub(crate) async fn work(app: App) -> Result<()> {
             repack::run(&app).await?;
             prune(&app).await?;
             search::drop_unused_vectors(&app, false).await?;
+            if app.traffic.last_request.borrow().elapsed() >= REST {
+                compact(&app).await?;
+            }
         }
         block_in_place(|| search::rest(&app));
-        kcap_search::release_memory();
+        kcap_search::memory::release();
         tokio::select! {
             _ = head.changed() => sleep(REST).await,
             _ = requests.changed() => {}
@@ -76,17 +79,33 @@ pub(crate) async fn work(app: App) -> Result<()> {
     }
 }
 
-/// Keeps a week of the change log, and whatever the keyword index has yet to take.
+/// Keeps a week of the change log, up to 100,000 changes, and whatever the keyword index has yet to take.
 async fn prune(app: &App) -> Result<()> {
-    let sql = "with pruned as (delete from changes where id <= (
-                   select coalesce(min(id), 0) - 1 from (select id from changes where at > now() - interval '7 days' or id >= $1 order by id limit 1) kept
-               ) returning id)
+    let sql = "with kept as (
+                   select id from changes
+                   where at > now() - interval '7 days' and id > (select last_change - 100000 from archive) or id >= $1
+                   order by id limit 1
+               ), pruned as (delete from changes where id < (select id from kept) returning id)
                update archive set pruned_through = (select max(id) from pruned) where exists (select from pruned)";
     sqlx::query(sql).bind(search::indexed_through(app)).execute(&app.db).await?;
     Ok(())
 }
 
-/// If something was deleted, rewrites the files in which its bytes linger: index segments, tables and Postgres's log.
+/// Postgres reuses the room that repacked blocks leave, but after a long spell of live recording there is too much of it.
+async fn compact(app: &App) -> Result<()> {
+    let sql = "select pg_total_relation_size('blocks') > 1.25 * coalesce(sum(length(data) + 200), 0) + (16 << 20) from blocks";
+    if sqlx::query_scalar(sql).fetch_one(&app.db).await? { rewrite_tables(app).await } else { Ok(()) }
+}
+
+/// Asks for a [`scrub`] besides any that is under way, which would otherwise count as this one.
+pub(crate) async fn owe_scrub(app: &App) -> Result<()> {
+    let _alone = app.traffic.scrubbing.lock().await;
+    sqlx::query("update archive set scrub_due = true").execute(&app.db).await?;
+    Ok(())
+}
+
+/// If something was deleted, rewrites or removes the files in which its bytes linger: snapshots, index segments, tables
+/// and Postgres's log.
 pub async fn scrub(app: App) -> Result<()> {
     let _alone = app.traffic.scrubbing.lock().await;
     let (due, as_of): (bool, i64) =
@@ -94,10 +113,18 @@ pub async fn scrub(app: App) -> Result<()> {
     if !due {
         return Ok(());
     }
+    snapshots::drop_stale(&app).await?;
     search::purge(&app).await?;
-    // These hold only numbers, names of models and branches, and ids.
-    let sql = "select quote_ident(tablename) from pg_tables
-               where schemaname = current_schema() and tablename not in ('archive', 'changes', 'session_spend')";
+    rewrite_tables(&app).await?;
+    let sql =
+        "update archive set scrub_due = exists (select from changes where id > $1 and kind in ('deleted', 'cleared'))";
+    sqlx::query(sql).bind(as_of).execute(&app.db).await?;
+    Ok(())
+}
+
+/// Writes every table anew, with its live rows alone, and has Postgres drop its log of the old ones.
+async fn rewrite_tables(app: &App) -> Result<()> {
+    let sql = "select quote_ident(tablename) from pg_tables where schemaname = current_schema()";
     for table in sqlx::query_scalar::<_, String>(sql).fetch_all(&app.db).await? {
         // The planner's statistics quote values, and are replaced only by analysing again.
         sqlx::raw_sql(AssertSqlSafe(format!("vacuum (full, analyze) {table}"))).execute(&app.db).await?;
@@ -110,8 +137,5 @@ pub async fn scrub(app: App) -> Result<()> {
             break;
         }
     }
-    let sql =
-        "update archive set scrub_due = exists (select from changes where id > $1 and kind in ('deleted', 'cleared'))";
-    sqlx::query(sql).bind(as_of).execute(&app.db).await?;
     Ok(())
 }

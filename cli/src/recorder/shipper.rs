@@ -22,7 +22,7 @@ use crate::{
     paths::{Paths, create_private_dir},
 };
 
-const BATCH_BYTES: usize = 3 << 20;
+const BATCH_BYTES: usize = 2 << 20;
 const BATCH_SHIPMENTS: usize = 300;
 /// How often in a row a parcel may be refused, or lose a race with another recorder, before it counts as failed.
 const ATTEMPTS: u8 = 5;

@@ -31,6 +31,7 @@ names! {
 
 impl EventKind {
     /// Whether a person or a model wrote this as language, as opposed to tool traffic.
+    #[inline]
     pub fn is_prose(self) -> bool {
         matches!(self, Self::UserMessage | Self::Task | Self::AssistantMessage | Self::Thinking | Self::Compaction)
     }

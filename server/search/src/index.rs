@@ -22,11 +22,11 @@ use crate::{
 };
 
 /// Each indexing thread writes a segment when it has filled this.
-const THREAD_BYTES: usize = 40 << 20;
+const THREAD_BYTES: usize = 30 << 20;
 /// Text that may wait for an indexing thread.
-const QUEUE_BYTES: usize = 4 << 20;
+const QUEUE_BYTES: usize = 3 << 20;
 /// Merging larger segments costs half as much again as indexing them, and makes no search faster.
-const LARGEST_MERGED: usize = 6_000;
+const LARGEST_MERGED: usize = 4_000;
 
 pub(crate) const TEXT: Field = Field::from_field_id(0);
 pub(crate) const STEMS: Field = Field::from_field_id(1);
@@ -266,7 +266,7 @@ impl KeywordIndex {
 
 fn with_tokenizers(index: Index) -> Index {
     index.tokenizers().register(TOKENIZERS[0], WordTokenizer);
-    index.tokenizers().register(TOKENIZERS[1], Stems::remembering(8192));
+    index.tokenizers().register(TOKENIZERS[1], Stems::remembering(1 << 15));
     index
 }
 

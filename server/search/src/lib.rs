@@ -7,6 +7,7 @@
 mod embedder;
 mod index;
 mod keyword;
+pub mod memory;
 mod passage;
 mod pattern;
 mod query;
@@ -82,6 +83,7 @@ impl Filter {
         self.not_session != Some(session) && self.sessions.as_ref().is_none_or(|sessions| sessions.contains(&session))
     }
 
+    #[inline]
     fn admits_time(&self, at: impl Fn() -> i64) -> bool {
         self.since.is_none_or(|since| at() >= since.millis()) && self.until.is_none_or(|until| at() < until.millis())
     }
@@ -97,13 +99,4 @@ impl Filter {
 
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
-/// Gives freed memory back to the system. glibc otherwise keeps it, and an index writer or a model leaves a lot.
-pub fn release_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: `malloc_trim` takes no pointer and may be called from any thread at any time.
-    unsafe {
-        libc::malloc_trim(0);
-    }
 }

@@ -16,10 +16,12 @@ use tantivy::{
 use crate::{Filter, Place, Result, index::TEXT};
 
 const FAILED: u8 = 0x80;
-const NO_KIND: u8 = 0x7f;
+const PROSE: u8 = 0x40;
+const KIND: u8 = 0x3f;
 
 pub(crate) fn pack_facts(kind: Option<EventKind>, failed: bool) -> u8 {
-    kind.map_or(NO_KIND, |kind| kind as u8) | if failed { FAILED } else { 0 }
+    let flag = |bit, is_set| if is_set { bit } else { 0 };
+    kind.map_or(KIND, |kind| kind as u8) | flag(FAILED, failed) | flag(PROSE, kind.is_none_or(EventKind::is_prose))
 }
 
 /// One document. Turns, sessions and tools are numbered densely, so that scores can be summed in arrays.
@@ -34,11 +36,11 @@ pub(crate) struct Doc {
 
 impl Doc {
     pub fn kind(self) -> Option<EventKind> {
-        EventKind::VARIANTS.get(usize::from(self.facts & !FAILED)).copied()
+        EventKind::VARIANTS.get(usize::from(self.facts & KIND)).copied()
     }
 
     pub fn is_prose(self) -> bool {
-        self.kind().is_none_or(EventKind::is_prose)
+        self.facts & PROSE != 0
     }
 
     /// In terms, roughly.

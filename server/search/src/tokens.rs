@@ -4,7 +4,7 @@
 //! words. Scripts without spaces have a word for each character. Some words bring extra terms at the same position: the
 //! parts of `camelCase`, a character with the one after it, and `-flag` where a dash comes before the word.
 
-use std::ops::Range;
+use std::{ffi::CStr, ops::Range};
 
 use rust_stemmers::{Algorithm, Stemmer};
 use tantivy::tokenizer::{Token, TokenStream, Tokenizer};
@@ -13,6 +13,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 /// A longer word is known by its start.
 const LONGEST_WORD: usize = 64;
+/// Words shorter than this are stemmed.
+const REMEMBERED: usize = 24;
 /// The extra term of a word that was cut.
 pub const CUT_MARK: &str = "…";
 
@@ -42,6 +44,11 @@ fn is_unspaced(c: char) -> bool {
     (thai_to_khmer || cjk || c >= '\u{20000}') && c.is_alphanumeric()
 }
 
+/// Arrows, box drawing and punctuation fill tool output, and asking Unicode's tables about each is slow.
+fn is_word_start(c: char) -> bool {
+    !matches!(c, '\u{2000}'..='\u{206F}' | '\u{2190}'..='\u{2BFF}') && c.is_alphanumeric()
+}
+
 impl<'a> Words<'a> {
     pub fn of(text: &'a str) -> Self {
         Self { text, at: 0, token: Token::default(), role: Role::Word, extras: Vec::new() }
@@ -61,7 +68,7 @@ impl<'a> Words<'a> {
         loop {
             self.at += bytes[self.at..].iter().position(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii())?;
             let c = self.char_at(self.at)?;
-            if c.is_alphanumeric() {
+            if is_word_start(c) {
                 return Some(c);
             }
             self.at += c.len_utf8();
@@ -77,7 +84,7 @@ impl<'a> Words<'a> {
                 self.at += 1;
             } else if !byte.is_ascii()
                 && let Some(c) =
-                    self.char_at(self.at).filter(|&c| (c.is_alphanumeric() || is_combining_mark(c)) && !is_unspaced(c))
+                    self.char_at(self.at).filter(|&c| (is_word_start(c) || is_combining_mark(c)) && !is_unspaced(c))
             {
                 self.at += c.len_utf8();
             } else {
@@ -172,25 +179,32 @@ impl Tokenizer for WordTokenizer {
 /// Reduces English words to their stems. Stemming costs several times what splitting does, so recent answers are kept.
 #[derive(Clone)]
 pub struct Stems {
-    recent: Vec<(String, String)>,
+    /// Each word and its stem, padded with zeros, so that a lookup follows no pointer.
+    recent: Vec<[[u8; REMEMBERED]; 2]>,
+    /// How many to keep. They take no room until the first is stemmed, since tantivy clones its tokenizers freely.
+    words: usize,
 }
 
 impl Stems {
     pub fn remembering(words: usize) -> Self {
-        Self { recent: vec![Default::default(); words.max(1)] }
+        Self { recent: Vec::new(), words: words.max(1) }
     }
 
+    /// A very long word is an identifier, and has no stem.
     pub fn of<'a>(&'a mut self, word: &'a str) -> &'a str {
-        if word.len() < 3 || !word.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        if !(3..REMEMBERED).contains(&word.len()) || !word.bytes().all(|byte| byte.is_ascii_lowercase()) {
             return word;
         }
-        let slot = xxh3_64(word.as_bytes()) as usize % self.recent.len();
-        let (known, stem) = &mut self.recent[slot];
-        if known != word {
-            word.clone_into(known);
-            Stemmer::create(Algorithm::English).stem(word).as_ref().clone_into(stem);
+        if self.recent.is_empty() {
+            self.recent = vec![[[0; REMEMBERED]; 2]; self.words];
         }
-        stem
+        let padded = |text: &str| std::array::from_fn(|at| text.as_bytes().get(at).copied().unwrap_or_default());
+        let (key, slot) = (padded(word), xxh3_64(word.as_bytes()) as usize % self.recent.len());
+        let [known, stem] = &mut self.recent[slot];
+        if *known != key {
+            (*known, *stem) = (key, padded(&Stemmer::create(Algorithm::English).stem(word)));
+        }
+        CStr::from_bytes_until_nul(stem).ok().and_then(|stem| stem.to_str().ok()).unwrap_or(word)
     }
 }
 

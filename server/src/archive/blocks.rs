@@ -1,10 +1,13 @@
 //! Packing records into blocks.
 
-use std::io;
+use std::{cell::RefCell, io};
 
 use kcap_api::Time;
 use sqlx::PgConnection;
-use zstd::{bulk::Compressor, zstd_safe::CParameter};
+use zstd::{
+    bulk::{Compressor, Decompressor},
+    zstd_safe::CParameter,
+};
 
 use crate::{ApiError, Result, db::Rows};
 
@@ -26,7 +29,11 @@ pub struct Block {
 impl Block {
     /// Its records, each ending in a newline.
     pub fn unpack(&self) -> Result<String> {
-        let bytes = zstd::bulk::decompress(&self.data, self.raw_bytes as usize);
+        thread_local! {
+            // Making one takes a fifth as long as unpacking a block.
+            static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+        }
+        let bytes = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(&self.data, self.raw_bytes as usize));
         bytes.and_then(|bytes| String::from_utf8(bytes).map_err(io::Error::other)).map_err(|cause| {
             let (source, record) = (self.source, self.first_record);
             ApiError::internal(format!("the archive is damaged at record {record} of source {source}: {cause}"))
@@ -43,6 +50,13 @@ impl Packer {
         Ok(Self(compressor))
     }
 
+    /// One block's data.
+    pub fn compress(&mut self, text: &str) -> Result<Vec<u8>> {
+        let mut data = self.0.compress(text.as_bytes())?;
+        data.shrink_to_fit();
+        Ok(data)
+    }
+
     /// Packs newline-ended records. The blocks' records are numbered from 0, and belong to no source yet.
     pub fn pack(&mut self, mut text: &str) -> Result<Vec<Block>> {
         let mut blocks = Vec::new();
@@ -51,8 +65,7 @@ impl Packer {
             let beyond = text.as_bytes().get(BLOCK_BYTES..).and_then(|rest| memchr::memchr(b'\n', rest));
             let (piece, rest) = text.split_at(beyond.map_or(text.len(), |newline| BLOCK_BYTES + newline + 1));
             let records = memchr::memchr_iter(b'\n', piece.as_bytes()).count() as i32;
-            let mut data = self.0.compress(piece.as_bytes())?;
-            data.shrink_to_fit();
+            let data = self.compress(piece)?;
             blocks.push(Block { first_record, records, raw_bytes: piece.len() as i32, data, ..Block::default() });
             first_record += records;
             text = rest;

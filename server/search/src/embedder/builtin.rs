@@ -12,7 +12,7 @@ use ort::environment::Environment;
 use tokio::sync::oneshot;
 
 use super::Purpose;
-use crate::{Error, Result, lock, release_memory};
+use crate::{Error, Result, lock, memory};
 
 const MOST_TOKENS: usize = 256;
 
@@ -74,7 +74,7 @@ impl Shared {
             );
         }
         drop(model);
-        release_memory();
+        memory::release();
     }
 
     /// Takes a job that came just as the thread was giving up, or else marks it as ended.
