@@ -1,0 +1,181 @@
+//! Failed commands that come back in other sessions, and what got past them last time.
+
+use std::time::Duration;
+
+use kcap_api::{
+    Action, AgentId, SessionId, Time,
+    knowledge::{Fix, Occurrence, RecurringError, RecurringQuery},
+};
+use sqlx::QueryBuilder;
+
+use super::signature::{does_same_work, is_a_look, signature, telling_line};
+use crate::{
+    App, Result,
+    db::Rows,
+    sessions::{
+        Filter,
+        events::{self, Span},
+    },
+};
+
+/// How many commands after a failure its cure is looked for in.
+const LOOK_AHEAD: usize = 30;
+const MOST_STEPS: usize = 6;
+
+#[derive(sqlx::FromRow)]
+struct Command {
+    thread: i32,
+    agent_id: Option<AgentId>,
+    invocation: i32,
+    label: String,
+    seq: i32,
+    key: i64,
+    at: Time,
+    is_error: bool,
+}
+
+pub(super) async fn work(app: App) -> Result<()> {
+    let mut head = app.head.subscribe();
+    loop {
+        app.traffic.lull(Duration::from_secs(1), Duration::from_secs(20)).await;
+        head.mark_unchanged();
+        if scan_some(&app).await? == 0 {
+            let _ = head.changed().await;
+        }
+    }
+}
+
+async fn scan_some(app: &App) -> Result<usize> {
+    let sql = "select s.id, s.event_count, s.projection from sessions s left join failure_scans f on f.session = s.id
+               where (s.error_count > 0 or f.session is not null) and s.projection > 0
+                 and (f.event_count, f.projection) is distinct from (s.event_count, s.projection)
+               order by s.last_activity_at desc limit 200";
+    let due: Vec<(i32, i32, i32)> = sqlx::query_as(sql).fetch_all(&app.db).await?;
+    for &(session, event_count, projection) in &due {
+        let rows = failures(app, session).await?;
+        let mut tx = app.db.begin().await?;
+        let sql = "with cleared as (delete from failures where session = $1)
+                   insert into failure_scans values ($1, $2, $3) on conflict (session) do update set event_count = $2, projection = $3";
+        sqlx::query(sql).bind(session).bind(event_count).bind(projection).execute(&mut *tx).await?;
+        rows.copy(&mut tx).await?;
+        // It can all be derived again, so no one waits for the disk.
+        sqlx::query("set local synchronous_commit = off").execute(&mut *tx).await?;
+        tx.commit().await?;
+    }
+    Ok(due.len())
+}
+
+async fn failures(app: &App, session: i32) -> Result<Rows> {
+    let sql = "select t.id as thread, t.agent_id, c.* from threads t, lateral (
+                   select i.seq as invocation, coalesce(i.label, '') as label, r.seq, r.key, r.at, r.is_error
+                   from events i join events r on r.thread = t.id and r.key = ~i.key
+                   where i.thread = t.id and i.kind = 'tool_invocation' and i.action = 'shell' order by i.seq
+               ) c where t.session = $1 and exists (select from events where thread = t.id and is_error)";
+    let commands: Vec<Command> = sqlx::query_as(sql).bind(session).fetch_all(&app.db).await?;
+    let failed: Vec<_> = commands.iter().enumerate().filter(|(_, command)| command.is_error).collect();
+    let mut rows = Rows::of("failures (session, agent_id, seq, invocation, overcome_at, key, at, signature)");
+    for page in failed.chunks(events::PAGE as usize) {
+        let spans: Vec<_> = page.iter().map(|(_, command)| Span::one(command.thread, command.seq)).collect();
+        for (found, &(place, command)) in events::read(app, &spans, &[]).await?.iter().zip(page) {
+            let Some(line) = telling_line(&found.event.text) else { continue };
+            let mut later =
+                commands[place + 1..].iter().take(LOOK_AHEAD).take_while(|later| later.thread == command.thread);
+            let cure = later.find(|later| !later.is_error && does_same_work(&command.label, &later.label));
+            let row = rows.row().put(session).put(&command.agent_id).put(command.seq).put(command.invocation);
+            row.put(cure.map(|cure| cure.invocation)).put(command.key).put(command.at).put(signature(&line));
+        }
+    }
+    Ok(rows)
+}
+
+#[derive(sqlx::FromRow)]
+struct Instance {
+    session_id: SessionId,
+    repo: Option<String>,
+    agent_id: Option<AgentId>,
+    thread: i32,
+    seq: i32,
+    invocation: i32,
+    overcome_at: Option<i32>,
+    at: Time,
+    command: String,
+}
+
+impl Instance {
+    /// The latest failure with a signature, or the latest that was overcome.
+    async fn latest(app: &App, filter: &Filter<'_>, signature: i64, overcome: bool) -> Result<Option<Self>> {
+        let mut sql = QueryBuilder::new(
+            "select f.*, s.session_id, t.id as thread, case when s.repo_hash is not null then project_of(s) end as repo,
+                    coalesce((select label from events where thread = t.id and seq = f.invocation), '') as command
+             from failures f join sessions s on s.id = f.session
+             join threads t on t.session = f.session and t.agent_id is not distinct from f.agent_id where f.signature = ",
+        );
+        sql.push_bind(signature).push(if overcome { " and f.overcome_at is not null" } else { "" });
+        filter.push(&mut sql);
+        Ok(sql.push(" order by f.at desc, f.session limit 1").build_query_as().fetch_optional(&app.db).await?)
+    }
+
+    fn occurrence(&self) -> Occurrence {
+        let (session_id, agent_id, command) = (self.session_id.clone(), self.agent_id.clone(), self.command.clone());
+        Occurrence { session_id, agent_id, event_index: self.seq, at: self.at, command }
+    }
+
+    async fn fix(self, app: &App) -> Result<Option<Fix>> {
+        let sql = "select seq, at, action, coalesce(label, '') from events i
+                   where thread = $1 and seq > $2 and seq <= $3 and kind = 'tool_invocation' and action in ('shell', 'edit')
+                     and not exists (select from events where thread = $1 and key = ~i.key and is_error) order by seq";
+        let between = sqlx::query_as::<_, (i32, Time, Action, String)>(sql).bind(self.thread).bind(self.invocation);
+        let mut between = between.bind(self.overcome_at).fetch_all(&app.db).await?;
+        let Some((event_index, at, _, command)) = between.pop() else { return Ok(None) };
+        let step = |(.., action, label): (i32, Time, Action, String)| match action {
+            Action::Edit => Some(format!("edited {label}")),
+            _ => (!is_a_look(&label)).then(|| format!("ran {label}")),
+        };
+        let mut steps: Vec<_> = between.into_iter().filter_map(step).collect();
+        steps.dedup();
+        steps.drain(..steps.len().saturating_sub(MOST_STEPS));
+        Ok(Some(Fix {
+            failed: self.occurrence(),
+            steps,
+            succeeded: Occurrence { event_index, at, command, ..self.occurrence() },
+        }))
+    }
+}
+
+/// Those that the most sessions met come first.
+pub async fn recurring_errors(app: &App, query: &RecurringQuery) -> Result<Vec<RecurringError>> {
+    let filter = Filter { repo: query.repo.as_deref(), ..Filter::default() };
+    // A fork's copy of a failure is that failure.
+    let mut sql = QueryBuilder::new(
+        "select signature, count(distinct session), count(*) from (
+             select f.signature, f.at, min(f.session) as session from failures f join sessions s on s.id = f.session where true",
+    );
+    filter.push(&mut sql);
+    if let Some(output) = &query.error {
+        sql.push(" and f.signature = ")
+            .push_bind(telling_line(&app.redactor().text(output)).map(|line| signature(&line)));
+    }
+    sql.push(" group by f.signature, f.key, f.at) once group by signature having count(distinct session) >= ");
+    sql.push_bind(if query.error.is_some() { 1 } else { 2 }).push(" order by 2 desc, max(at) desc limit ");
+    let groups: Vec<(i64, i64, i64)> =
+        sql.push_bind(query.limit.unwrap_or(20).clamp(1, 100)).build_query_as().fetch_all(&app.db).await?;
+    let mut errors = Vec::new();
+    for (signature, sessions, occurrences) in groups {
+        let Some(latest) = Instance::latest(app, &filter, signature, false).await? else { continue };
+        let output = events::read(app, &[Span::one(latest.thread, latest.seq)], &[]).await?.pop();
+        let Some(error) = output.and_then(|found| telling_line(&found.event.text)) else { continue };
+        let fix = match Instance::latest(app, &filter, signature, true).await? {
+            Some(overcome) => overcome.fix(app).await?,
+            None => None,
+        };
+        errors.push(RecurringError {
+            error,
+            sessions,
+            occurrences,
+            latest: latest.occurrence(),
+            repo: latest.repo,
+            fix,
+        });
+    }
+    Ok(errors)
+}

@@ -1,0 +1,77 @@
+//! Telling when two failed commands failed in the same way.
+
+use std::sync::LazyLock;
+
+use kcap_api::text::one_line;
+use regex::Regex;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// A failure's cause is at one end of its output.
+const END_BYTES: usize = 16 << 10;
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+/// Lines that come with any failure, and say nothing of its cause.
+static WRAPPING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?i)^(exit code|process exited|command (exited|failed)|script (failed|error)|chunk id|wall time|original token count|output:",
+        r"|traceback|npm (err!|error) (code|a complete log)|make.*: \*\*\*|error: (could not compile|test failed|aborting)",
+        r"|the user doesn.t want|\[… )|^(failures:|failed|fail|[=_-]+ (failures|errors) [=_-]+)$",
+    ))
+});
+/// Best first: a line that names its error, then one that sounds like one.
+static TELLING: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    [
+        pattern(
+            r"^(E +)?[A-Za-z0-9_.]*(Error|Exception)( \[[A-Za-z0-9_]+\])?: |(^|: )(?i-u:error|fatal)(\[[A-Za-z0-9_]+\]| [A-Z]+[0-9]+)?: ",
+        ),
+        pattern(
+            r"(?i-u)error|fail|panic|denied|refused|not found|no such|cannot|can't|could not|unable to|timed out|invalid|missing",
+        ),
+    ]
+});
+/// What differs between two runs: folders, hashes and numbers that stand alone.
+static INCIDENTAL: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"[^ '"`(]*/|(?-u:\b([0-9a-f]{7,}|[0-9]+(\.[0-9]+)?(ms|s)?)\b)"#));
+
+/// The line of a failed command's output that says why, if one does.
+pub(super) fn telling_line(output: &str) -> Option<String> {
+    let ends = kcap_api::text::both_ends(output, END_BYTES);
+    let lines: Vec<_> =
+        ends.lines().map(str::trim).filter(|line| !line.is_empty() && !WRAPPING.is_match(line)).collect();
+    let line = TELLING.iter().find_map(|telling| lines.iter().find(|line| telling.is_match(line)))?;
+    Some(one_line(line, 240))
+}
+
+pub(super) fn signature(line: &str) -> i64 {
+    xxh3_64(INCIDENTAL.replace_all(line, "").as_bytes()) as i64
+}
+
+/// Whether a later command does the same work as one that failed: it holds most of its words, and is no mere look at it.
+pub(super) fn does_same_work(failed: &str, later: &str) -> bool {
+    let words = |command: &'_ str| -> Vec<String> {
+        // The folder that it changes to and the filter that it pipes through are not its work.
+        let work = command.strip_prefix("cd ").and_then(|rest| rest.split_once("&&")).map_or(command, |(_, rest)| rest);
+        let work = work.split(" | ").next().unwrap_or(work);
+        work.split_whitespace().filter(|word| !word.starts_with("2>")).map(str::to_owned).collect()
+    };
+    let (failed, later) = (words(failed), words(later));
+    let shared = failed.iter().filter(|word| later.contains(word)).count();
+    let keeps_program = failed.first().is_some_and(|program| later.iter().any(|word| word.contains(program.as_str())));
+    failed == later
+        || (keeps_program
+            && !is_a_look(&later.join(" "))
+            && (shared == failed.len() || shared * 3 >= failed.len().max(later.len()) * 2 || failed[1..] == later[1..]))
+}
+
+/// Whether a command only looks around, and so cannot have fixed anything.
+pub(super) fn is_a_look(command: &str) -> bool {
+    static LOOK: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"^(cd [^ ]+ && )?(ls|cat|head|tail|grep|rg|find|pwd|which|wc|tree|sed -n|git (status|diff|log|show))( [^>;&]*)?$",
+        )
+    });
+    LOOK.is_match(command)
+}
