@@ -1,7 +1,7 @@
 // What data attributes make forms and buttons do: call the API, filter a page, open a dialog, copy.
 
 import { api } from "./api.js";
-import { all, on, one, toast } from "./dom.js";
+import { all, load, on, one, toast } from "./dom.js";
 import { refresh } from "./live.js";
 
 /**
@@ -87,6 +87,7 @@ on("submit", "form[data-filter]", (form, event) => {
   return filter(form);
 });
 
+on("toggle", "details[open]", load);
 on("click", "[data-open]", ({ dataset }) => /** @type {HTMLDialogElement} */ (one(`#${dataset.open}`)).showModal());
 on("click", "[data-close]", (button, event) => {
   event.preventDefault();

@@ -1,5 +1,6 @@
 // Finding elements, listening to them, and changing a page in place.
 
+import { html } from "./api.js";
 import { showTimes } from "./times.js";
 
 /**
@@ -70,12 +71,38 @@ export function report(error) {
 
 const mounted = new WeakSet();
 
+/** @type {WeakMap<Element, Promise<void>>} */
+const loads = new WeakMap();
+
 /**
- * Brings new content to life: shows its times, and starts the script that each `data-module` names.
+ * Fills each `data-load` that is not folded away with the fragment that it names, once.
+ * @param {ParentNode} root
+ */
+export function load(root) {
+  /** @param {HTMLElement} place */
+  const fill = async (place) => {
+    place.replaceChildren(await html(place.dataset.load ?? ""));
+    enliven(place);
+    await load(place);
+    place.dispatchEvent(new Event("filled", { bubbles: true }));
+  };
+  return Promise.all(all("[data-load]:not(details:not([open]) *)", root).map((place) => {
+    const failed = (/** @type {Error} */ error) => {
+      loads.delete(place);
+      place.replaceChildren(Object.assign(document.createElement("p"), { className: "callout bad sentence", textContent: error.message }));
+    };
+    if (!loads.has(place)) loads.set(place, fill(place).catch(failed));
+    return loads.get(place);
+  }));
+}
+
+/**
+ * Brings new content to life: shows its times, fetches what it left to be loaded, and starts the script that each `data-module` names.
  * @param {ParentNode} root
  */
 export function enliven(root) {
   showTimes(root);
+  load(root);
   for (const element of all("[data-module]", root).filter((found) => !mounted.has(found))) {
     mounted.add(element);
     import(`./${element.dataset.module}.js`).then((module) => module.mount(element)).catch(report);
@@ -84,7 +111,7 @@ export function enliven(root) {
 
 /**
  * Makes `old`'s content that of `next`, keeping the elements that stay, and with them focus, scroll and typing.
- * Whatever is open stays open, and an element with `data-keep` is left alone.
+ * Whatever is open stays open, and an element with `data-keep` or `data-load` is left alone.
  * @param {Element} old
  * @param {ParentNode} next
  */
@@ -95,7 +122,7 @@ export function morph(old, next) {
 }
 
 /** @param {Node} node */
-const identity = (node) => node.nodeName + (node instanceof Element ? `#${node.id}#${node.getAttribute("data-module")}` : "");
+const identity = (node) => node.nodeName + (node instanceof Element ? ["id", "data-module", "data-load"].map((name) => node.getAttribute(name)).join() : "");
 
 /**
  * @param {Element} old
@@ -124,7 +151,7 @@ function morphChildren(old, next) {
 function morphNode(old, next) {
   if (old.isEqualNode(next)) return;
   if (!(old instanceof Element && next instanceof Element)) return void (old.nodeValue = next.nodeValue);
-  if (old.hasAttribute("data-keep") && next.hasAttribute("data-keep")) return;
+  if (old.hasAttribute("data-load") || (old.hasAttribute("data-keep") && next.hasAttribute("data-keep"))) return;
   for (const name of new Set([...old.getAttributeNames(), ...next.getAttributeNames()])) {
     const value = next.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue;

@@ -61,7 +61,10 @@ const refreshStale = paced(async () => {
     for (const region of regions.filter((found) => found.dataset.source === source)) {
       const next = page.getElementById(region.id);
       if (!next) continue;
-      for (const name of ["data-live", "data-poll"]) if (!next.hasAttribute(name)) region.removeAttribute(name);
+      for (const name of ["live", "poll"]) {
+        if (name in next.dataset) region.dataset[name] = next.dataset[name];
+        else delete region.dataset[name];
+      }
       morph(region, next);
     }
   }

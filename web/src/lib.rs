@@ -9,6 +9,7 @@ pub mod features;
 pub mod frame;
 pub mod navigation;
 pub mod render;
+mod views;
 mod visit;
 
 use axum::{Router, middleware, routing::get};
@@ -35,7 +36,8 @@ pub mod prelude {
 }
 
 pub fn pages() -> Router<App> {
-    features::routes()
+    views::routes()
+        .merge(features::routes())
         .fallback(async || ApiError::not_found("there is no page at this address"))
         .layer(middleware::from_fn(frame::surround))
         .route("/assets/{version}/{*name}", get(assets::serve))

@@ -42,6 +42,10 @@ impl Visit {
         self.query.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
     }
 
+    pub fn has(&self, name: &str, value: &str) -> bool {
+        self.get(name) == value
+    }
+
     pub fn given(&self, name: &str) -> Option<String> {
         Some(self.get(name).to_owned()).filter(|value| !value.is_empty())
     }

@@ -1,9 +1,19 @@
-//! Not built yet.
+//! Queries that only the dashboard needs.
 
-use crate::{App, Routes};
+mod activity;
+mod disk;
+mod files;
+mod now;
+mod reading;
+mod repositories;
+mod routes;
 
-pub(crate) fn routes(api: Routes) -> Routes {
-    api
-}
+pub use activity::{heatmap, tools};
+pub use disk::disk_use;
+pub use files::{edited_files, file_history};
+pub use now::overview;
+pub use reading::{folded, outline, shown_at};
+pub use repositories::{choices, repositories};
+pub(crate) use routes::routes;
 
-pub(crate) fn start(_app: &App) {}
+pub(crate) fn start(_app: &crate::App) {}
