@@ -1,9 +1,18 @@
 //! One decoder for each agent.
 
+mod antigravity;
 mod claude;
 mod codex;
+mod copilot;
+mod cursor;
 mod gemini;
+mod grok;
+mod kiro;
+mod muse;
 mod opencode;
+mod pi;
+mod vibe;
+mod vscode;
 
 use kcap_api::Vendor;
 
@@ -14,6 +23,15 @@ static AGENTS: &[Agent] = &[
     Agent::of::<codex::Codex>("codex", "Codex"),
     Agent::of::<gemini::Gemini>("gemini", "Gemini CLI"),
     Agent::of::<opencode::OpenCode>("opencode", "OpenCode"),
+    Agent::of::<pi::Pi>("pi", "Pi"),
+    Agent::of::<copilot::Copilot>("copilot", "Copilot CLI"),
+    Agent::of::<vibe::Vibe>("vibe", "Mistral Vibe"),
+    Agent::of::<cursor::Cursor>("cursor", "Cursor"),
+    Agent::of::<kiro::Kiro>("kiro", "Kiro"),
+    Agent::of::<antigravity::Antigravity>("antigravity", "Antigravity"),
+    Agent::of::<grok::Grok>("grok", "Grok Build"),
+    Agent::of::<muse::Muse>("muse", "Muse Code"),
+    Agent::of::<vscode::VsCode>("vscode", "VS Code"),
 ];
 
 pub(crate) struct Agent {
@@ -40,5 +58,10 @@ pub(crate) fn find(vendor: &Vendor) -> Option<&'static Agent> {
 
 /// What people call an agent, such as "Claude Code". For one that kcap does not know, its id.
 pub fn display_name(vendor: &Vendor) -> &str {
-    find(vendor).map_or(vendor.as_str(), |agent| agent.name)
+    name_of(vendor.as_str())
+}
+
+/// The same, given an id.
+pub fn name_of(id: &str) -> &str {
+    AGENTS.iter().find(|agent| agent.id == id).map_or(id, |agent| agent.name)
 }

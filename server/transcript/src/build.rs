@@ -57,6 +57,14 @@ impl Reading {
         self.facts.iter_mut().filter_map(|fact| if let Fact::Call(call) = fact { Some(call) } else { None })
     }
 
+    /// Keeps `current` up with any `change` of model, and gives it to the calls that name none.
+    pub(crate) fn name_model(&mut self, current: &mut String, change: Option<String>) {
+        if let Some(model) = change {
+            *current = kcap_api::text::one_line(&model, 160);
+        }
+        self.calls().filter(|call| call.model.is_empty()).for_each(|call| call.model.clone_from(current));
+    }
+
     /// For a subagent's thread, where no person types the prompts or names the session.
     pub(crate) fn delegate(&mut self) {
         for event in self.events.iter_mut().filter(|event| event.kind == EventKind::UserMessage) {
@@ -112,6 +120,7 @@ impl ModelCall {
             web_searches: 0,
             fast: false,
             summed: false,
+            covers_subagents: false,
         }
     }
 }

@@ -3,7 +3,10 @@
 use kcap_api::{Vendor, ingest::SourceKind};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Body, Reading, agents, json};
+use crate::{
+    Body, Reading, agents, json,
+    neutral::{self, Neutral},
+};
 
 /// Why a record was not understood. It stays in the archive, and is counted and reported.
 #[derive(Debug, thiserror::Error)]
@@ -70,30 +73,37 @@ impl<D: Decoder> Folding for D {
 /// A decoder part of the way through a transcript or a sidecar.
 pub struct Fold {
     kind: SourceKind,
-    decoder: Box<dyn Folding>,
+    /// An error for an agent that kcap does not know, whose records can only be neutral events.
+    decoder: Result<Box<dyn Folding>, Vendor>,
 }
 
 impl Fold {
-    /// Goes on from `state`, which is empty at the start of a source. `None` if kcap has no decoder for the agent.
+    /// Goes on from `state`, which is empty at the start of a source. `None` for a kind that no decoder reads.
     pub fn resume(vendor: &Vendor, kind: SourceKind, state: &[u8]) -> Option<Self> {
-        agents::find(vendor).map(|agent| Self { kind, decoder: (agent.resume)(state) })
+        let decoder = || agents::find(vendor).map(|agent| (agent.resume)(state)).ok_or_else(|| vendor.clone());
+        matches!(kind, SourceKind::Transcript | SourceKind::Sidecar).then(|| Self { kind, decoder: decoder() })
     }
 
     /// Reads the source's next record. A blank one says nothing.
     pub fn next(&mut self, record: &str) -> Result<Reading, Unread> {
-        match &*json::tidy(record) {
-            "" => Ok(Reading::default()),
-            record => self.decoder.next(self.kind, record),
+        match (&*json::tidy(record), &mut self.decoder) {
+            ("", _) => Ok(Reading::default()),
+            (record, _) if neutral::is_marked(record) => Neutral {}.next(SourceKind::Transcript, record),
+            (record, Ok(decoder)) => decoder.next(self.kind, record),
+            (_, Err(vendor)) => Err(Unread::Unknown(format!("from the agent {vendor}"))),
         }
     }
 
     pub fn state(&self) -> Vec<u8> {
-        self.decoder.state()
+        self.decoder.as_ref().map_or_else(|_| Vec::new(), |decoder| decoder.state())
     }
 }
 
 /// The bodies of a transcript record's events, in the order of [`crate::Event::part`].
 pub fn bodies(vendor: &Vendor, record: &str) -> Vec<Body> {
-    let reading = agents::find(vendor).and_then(|agent| (agent.read)(&json::tidy(record)));
+    let reading = match &*json::tidy(record) {
+        record if neutral::is_marked(record) => Neutral::read(record).ok().map(|(reading, ())| reading),
+        record => agents::find(vendor).and_then(|agent| (agent.read)(record)),
+    };
     reading.into_iter().flat_map(|reading| reading.events).map(|event| event.body).collect()
 }

@@ -129,4 +129,6 @@ pub struct ModelCall {
     pub fast: bool,
     /// The tokens are a sum over several requests, so they say nothing about the size of the context.
     pub summed: bool,
+    /// The session's own figures include its subagents', so in a subagent's thread this is not billed.
+    pub covers_subagents: bool,
 }

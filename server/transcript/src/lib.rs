@@ -8,10 +8,14 @@ mod build;
 mod decoder;
 mod fact;
 mod json;
+mod message;
+mod neutral;
 mod patch;
 pub mod redact;
 mod tool;
 
-pub use agents::display_name;
+pub use agents::{display_name, name_of};
 pub use decoder::{Decoder, Fold, Unread, bodies};
 pub use fact::*;
+pub use json::tidy;
+pub use neutral::{NeutralEvent, NeutralTokens, NeutralType};

@@ -1,9 +1,19 @@
-//! Reads the edits in a unified diff and in the `apply_patch` format.
+//! Reads the edits in a unified diff, in the `apply_patch` format and in search and replace blocks.
 
 use kcap_api::{EditKind, FileEdit, Hunk};
 
 const HEADERS: [(&str, EditKind); 3] =
     [("Add File: ", EditKind::Write), ("Update File: ", EditKind::Edit), ("Delete File: ", EditKind::Delete)];
+
+pub const SEARCH: &str = "<<<<<<< SEARCH\n";
+
+pub fn replacements(blocks: &str) -> Vec<Hunk> {
+    let hunk = |block: &str| {
+        let (old, new) = block.split_once(">>>>>>> REPLACE")?.0.split_once("=======\n")?;
+        Some(Hunk { old: old.into(), new: new.into() })
+    };
+    blocks.split(SEARCH).filter_map(hunk).collect()
+}
 
 pub fn edits(patch: &str) -> Vec<FileEdit> {
     let mut edits: Vec<FileEdit> = Vec::new();

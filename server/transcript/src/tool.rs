@@ -11,9 +11,41 @@ use crate::{
     patch,
 };
 
-const COMMANDS: &[&str] = &["command", "cmd", "chars"];
-const PATHS: &[&str] = &["file_path", "filePath", "notebook_path", "absolute_path", "path", "dir_path", "paths"];
-const SUBJECTS: &[&str] = &["pattern", "query", "url", "description", "skill", "task_name", "subject", "prompt"];
+const COMMANDS: &[&str] = &["command", "cmd", "chars", "CommandLine"];
+#[rustfmt::skip]
+const PATHS: &[&str] = &[
+    "file_path", "filePath", "notebook_path", "absolute_path", "path", "dir_path", "paths", "target_file", "TargetFile",
+    "AbsolutePath", "DirectoryPath", "target_directory",
+];
+#[rustfmt::skip]
+const SUBJECTS: &[&str] = &[
+    "pattern", "query", "url", "description", "skill", "task_name", "subject", "prompt", "glob_pattern", "Pattern",
+    "Query", "Url", "task", "toolSummary",
+];
+const OLD_TEXT: &[&str] = &["old_string", "oldString", "old_str", "oldStr", "oldText", "TargetContent"];
+const NEW_TEXT: &[&str] =
+    &["new_string", "newString", "new_source", "new_str", "newStr", "newText", "ReplacementContent"];
+const WHOLE_TEXT: &[&str] = &["content", "contents", "file_text", "fileText", "CodeContent"];
+
+/// The names that agents give their tools, in lower case and without underscores or a namespace.
+#[rustfmt::skip]
+const ACTIONS: &[(Action, &[&str])] = &[
+    (Action::Shell, &["bash", "shell", "powershell", "executebash", "runcommand", "runterminalcmd", "runterminalcommand"]),
+    (Action::Read, &["read", "readfile", "view", "viewfile", "fsread"]),
+    (Action::Edit, &[
+        "edit", "editfile", "write", "writefile", "create", "createfile", "fswrite", "strreplace", "searchreplace",
+        "replacestring", "multireplacestring", "applypatch", "writetofile", "replacefilecontent",
+        "multireplacefilecontent",
+    ]),
+    (Action::Search, &[
+        "grep", "rg", "glob", "find", "ls", "search", "grepsearch", "listdir", "listdirectory", "findbyname", "findfiles",
+        "findtextinfiles", "semanticsearch", "codebasesearch",
+    ]),
+    (Action::Web, &["webfetch", "websearch", "searchweb", "readurlcontent", "fetchwebpage"]),
+    (Action::Subagent, &["task", "spawn", "subagent", "usesubagent", "runsubagent", "invokesubagent", "spawnsubagent"]),
+    (Action::Plan, &["todo", "todolist", "todowrite", "writetodos", "updatetodo", "managetodolist", "createplan"]),
+    (Action::Ask, &["askuser", "askquestion", "askuserquestion"]),
+];
 
 #[derive(Default, serde::Deserialize)]
 #[serde(transparent)]
@@ -33,8 +65,8 @@ impl<'a> Arguments<'a> {
     }
 
     fn hunk(&self) -> Option<Hunk> {
-        let new = self.text(&["new_string", "newString", "new_source"])?;
-        Some(Hunk { old: self.text(&["old_string", "oldString"]).unwrap_or_default(), new })
+        let new = self.text(NEW_TEXT)?;
+        Some(Hunk { old: self.text(OLD_TEXT).unwrap_or_default(), new })
     }
 
     fn edits(&self) -> Vec<FileEdit> {
@@ -42,10 +74,11 @@ impl<'a> Arguments<'a> {
             return patch::edits(&patch);
         }
         let Some(path) = self.text(PATHS).filter(|path| !path.is_empty()) else { return Vec::new() };
-        let (kind, hunks) = match self.text(&["content"]) {
+        let (kind, hunks) = match self.raw(WHOLE_TEXT).and_then(|raw| serde_json::from_str::<String>(raw.get()).ok()) {
+            Some(blocks) if blocks.starts_with(patch::SEARCH) => (EditKind::Edit, patch::replacements(&blocks)),
             Some(new) => (EditKind::Write, vec![Hunk { old: String::new(), new }]),
             None => {
-                let several: Content<Self> = json::parse(self.raw(&["edits"]));
+                let several: Content<Self> = json::parse(self.raw(&["edits", "content", "ReplacementChunks"]));
                 (EditKind::Edit, several.blocks.iter().chain([self]).filter_map(Self::hunk).collect())
             }
         };
@@ -81,6 +114,25 @@ pub fn call(tool: &str, action: Action, arguments: Raw<'_>) -> Body {
         _ => Vec::new(),
     };
     body(text, Invocation { tool: tool.into(), action, target, arguments: arguments.map(RawValue::to_owned), edits })
+}
+
+/// What a tool of this name commonly does.
+pub fn action(tool: &str) -> Action {
+    if tool.starts_with("mcp_") || tool.contains("__") {
+        return Action::Mcp;
+    }
+    let name = tool.rsplit('.').next().unwrap_or(tool).replace('_', "").to_lowercase();
+    ACTIONS.iter().find(|(_, names)| names.contains(&&*name)).map_or(Action::Other, |&(action, _)| action)
+}
+
+/// The body of a call to a commonly named tool. Its arguments are JSON, or a string that holds JSON or a patch.
+pub fn by_name(tool: &str, arguments: Raw<'_>) -> Body {
+    let Text(text) = json::parse(arguments);
+    match serde_json::from_str(&json::tidy(&text)) {
+        _ if text.is_empty() => call(tool, action(tool), arguments),
+        Ok(decoded) => call(tool, action(tool), Some(decoded)),
+        Err(_) => freeform(tool, action(tool), "", text.to_string(), patch::edits(&text)),
+    }
 }
 
 /// The body of a call whose whole input is `text`, such as a patch or a script.

@@ -4,6 +4,7 @@ mod claude;
 mod codex;
 mod gemini;
 mod opencode;
+mod others;
 mod properties;
 mod redaction;
 mod thread;

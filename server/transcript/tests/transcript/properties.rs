@@ -10,7 +10,7 @@ use proptest::{
 use serde_json::{Value, json};
 
 use crate::{
-    claude, codex, gemini, opencode,
+    claude, codex, gemini, opencode, others,
     thread::{fold, vendor},
 };
 
@@ -29,13 +29,19 @@ fn pointers(value: &Value, here: String, all: &mut Vec<String>) {
 
 /// A session in which some values were swapped for odd ones.
 fn damaged_session() -> impl Strategy<Value = (&'static str, Vec<String>)> {
-    let sessions = select(vec![
-        ("claude", claude::session()),
-        ("codex", codex::session()),
-        ("codex", codex::old_session()),
-        ("gemini", gemini::session()),
-        ("opencode", opencode::session("a", 1000)),
-    ]);
+    let sessions = select(
+        [
+            vec![
+                ("claude", claude::session()),
+                ("codex", codex::session()),
+                ("codex", codex::old_session()),
+                ("gemini", gemini::session()),
+                ("opencode", opencode::session("a", 1000)),
+            ],
+            others::sessions(),
+        ]
+        .concat(),
+    );
     let odd = prop_oneof![
         select(vec![
             json!(null),
@@ -63,7 +69,7 @@ fn damaged_session() -> impl Strategy<Value = (&'static str, Vec<String>)> {
 }
 
 proptest! {
-    #![proptest_config(seeded(500))]
+    #![proptest_config(seeded(1000))]
 
     #[test]
     fn stopping_and_resuming_after_every_record_changes_nothing((agent, records) in damaged_session()) {

@@ -28,6 +28,7 @@ impl Thread {
             thread.agents.extend(reading.agent);
             for event in reading.events {
                 match thread.events.iter_mut().find(|known| known.key == event.key) {
+                    Some(known) if event.continues => known.body.text += &event.body.text,
                     Some(known) => *known = event,
                     None => thread.events.push(event),
                 }

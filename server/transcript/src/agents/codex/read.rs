@@ -198,7 +198,12 @@ impl Draft {
                 self.reading.say(key, EventKind::UserMessage, Body { text: typed(&body.text).into(), ..body });
             }
             "AgentMessage" => self.reading.say(key, EventKind::AssistantMessage, item.content.into_body()),
-            "Plan" => self.reading.say(key, EventKind::AssistantMessage, item.text),
+            "Plan" => {
+                let arguments = serde_json::value::to_raw_value(&serde_json::json!({"plan": &*item.text})).ok();
+                let body = tool::call("plan", kcap_api::Action::Plan, arguments.as_deref());
+                self.reading.push(key, EventKind::ToolInvocation, body);
+                self.reading.result(key, "", false);
+            }
             "Reasoning" => {
                 self.reading.say(
                     key,
