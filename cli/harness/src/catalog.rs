@@ -10,7 +10,7 @@ use std::{
 use anyhow::Result;
 use kcap_api::{AgentId, SessionId, Time, ingest::SourceKind};
 
-use crate::{Harness, Source, Thread};
+use crate::{Harness, ListSubagents, Source, Thread};
 
 /// Deeper than any agent nests its folders. It ends a loop of symbolic links.
 const DEEPEST_FOLDER: usize = 12;
@@ -25,6 +25,10 @@ pub struct Catalog {
     threads: HashMap<String, Vec<String>>,
     /// What [`Harness::describe`] said of a transcript, by its key.
     described: HashMap<String, Thread>,
+    /// The threads that each transcript started, by its key, with the stamp that it had then.
+    started: HashMap<String, (u64, Vec<String>)>,
+    /// Who started each thread that does not say so itself.
+    parents: HashMap<String, Option<String>>,
     /// What could not be listed, and why. Whoever reports these takes them out.
     pub unreadable: Vec<(PathBuf, anyhow::Error)>,
 }
@@ -48,6 +52,8 @@ impl Catalog {
             sources: HashMap::new(),
             threads: HashMap::new(),
             described: HashMap::new(),
+            started: HashMap::new(),
+            parents: HashMap::new(),
             unreadable: Vec::new(),
         }
     }
@@ -92,9 +98,11 @@ impl Catalog {
         found: &mut Vec<String>,
     ) {
         let visited = metadata.map_err(anyhow::Error::from).and_then(|metadata| {
+            let below = path.strip_prefix(&self.folder).unwrap_or(path).to_string_lossy();
+            let parts: Vec<&str> = below.split('/').collect();
             if metadata.is_file() {
-                self.add_file(path, &metadata, found)?;
-            } else if metadata.is_dir() && depth < DEEPEST_FOLDER {
+                self.add_file(path, &parts, &metadata, found)?;
+            } else if metadata.is_dir() && depth < DEEPEST_FOLDER && self.harness.enters(&parts) {
                 entering(path);
                 for entry in fs::read_dir(path)? {
                     let entry = entry?;
@@ -111,10 +119,8 @@ impl Catalog {
         }
     }
 
-    fn add_file(&mut self, path: &Path, metadata: &Metadata, found: &mut Vec<String>) -> Result<()> {
-        let below = path.strip_prefix(&self.folder)?.to_string_lossy();
-        let parts: Vec<&str> = below.split('/').collect();
-        for source in self.harness.sources(path, &parts, metadata)? {
+    fn add_file(&mut self, path: &Path, parts: &[&str], metadata: &Metadata, found: &mut Vec<String>) -> Result<()> {
+        for source in self.harness.sources(path, parts, metadata)? {
             found.push(source.key.clone());
             match self.sources.get(&source.key) {
                 // Two copies under one key would take turns to look rewritten, so the longer one stands for both.
@@ -174,14 +180,34 @@ impl Catalog {
         if let Some(known) = self.described.get(&transcript.key) {
             return Ok(Some(known.clone()));
         }
-        let thread = match self.harness.describe(transcript) {
+        let mut thread = match self.harness.describe(transcript) {
             Err(error) if is_gone(&error) => None,
             thread => thread?,
         };
+        if let Some((thread, list)) = thread.as_mut().zip(self.harness.subagents()) {
+            thread.parent = self.parent(&transcript.thread, list);
+        }
         if let Some(thread) = thread.as_ref().filter(|thread| thread.cwd.is_some()) {
             self.described.insert(transcript.key.clone(), thread.clone());
         }
         Ok(thread)
+    }
+
+    /// Reads the transcripts that have changed since the last time, to find the one that started a thread.
+    fn parent(&mut self, thread: &str, list: ListSubagents) -> Option<String> {
+        if let Some(known) = self.parents.get(thread) {
+            return known.clone();
+        }
+        for source in self.sources.values().filter(|source| source.kind == SourceKind::Transcript) {
+            if self.started.get(&source.key).is_none_or(|(stamp, _)| *stamp != source.stamp) {
+                // One that cannot be read is reported when it is sent.
+                self.started.insert(source.key.clone(), (source.stamp, list(source).unwrap_or_default()));
+            }
+        }
+        let starters = self.started.iter().filter(|(_, (_, started))| started.iter().any(|child| child == thread));
+        let parent = starters.filter_map(|(key, _)| Some(self.sources.get(key)?.thread.clone())).min();
+        self.parents.insert(thread.to_owned(), parent.clone());
+        parent
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A [`Harness`] knows one agent. It turns files into [`Source`]s by their paths alone, and says which [`Thread`] a
 //! transcript holds. A [`Catalog`] lists an agent's sources and finds each one's session, and a [`Reader`] yields what
-//! is new in a source since a cursor. An agent that can record live also has a [`wiring::Wire`].
+//! is new in a source since a cursor. Its [`wiring::Wire`] puts kcap into the agent's settings.
 
 mod agents;
 mod catalog;
@@ -25,35 +25,61 @@ pub use source::{Layout, Source, Thread};
 pub use wiring::Wiring;
 
 pub trait Harness: Sync {
-    /// The vendor's name in flags and on the server, which is also the name of its program.
+    /// The vendor's name in flags and on the server.
     fn id(&self) -> &'static str;
 
-    fn name(&self) -> &'static str;
+    /// Another name that flags accept.
+    fn alias(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn name(&self) -> &'static str {
+        kcap_transcript::name_of(self.id())
+    }
+
+    /// The programs whose presence on the `PATH` shows that the agent is installed.
+    fn programs(&self) -> Vec<&'static str> {
+        vec![self.id()]
+    }
 
     /// The agent's own folder, wherever its relocation variable puts it.
     fn folder(&self, home: &Path) -> PathBuf;
 
-    /// The files and folders under `folder` that hold sessions. They need not exist.
+    /// The files or folders of which any shows that the agent has run here.
+    fn traces(&self, folder: &Path) -> Vec<PathBuf> {
+        vec![folder.to_owned()]
+    }
+
+    /// The files and folders that hold sessions. They need not exist.
     fn roots(&self, folder: &Path) -> Vec<PathBuf>;
 
-    /// The sources in one file at or under a root. `parts` is its path below `folder`. Only a file that holds many
+    /// Whether a folder under a root may hold sources. Others are neither listed nor watched.
+    fn enters(&self, _parts: &[&str]) -> bool {
+        true
+    }
+
+    /// The sources in one file at or under a root. `parts` is its path below `folder`, if it is there. Only a file that holds many
     /// sessions may be opened: an import with nothing new calls this for every file.
     fn sources(&self, path: &Path, parts: &[&str], metadata: &Metadata) -> Result<Vec<Source>>;
 
     /// Which thread a transcript holds, or `None` while too little is written to tell.
     fn describe(&self, transcript: &Source) -> Result<Option<Thread>>;
 
+    /// For an agent whose subagents do not name their parents: how to list the threads that a transcript started.
+    fn subagents(&self) -> Option<ListSubagents> {
+        None
+    }
+
     /// The rows of a source whose layout is [`Layout::Rows`], in order.
     fn rows(&self, source: &Source) -> Result<Rows> {
         bail!("{} has no rows", source.key)
     }
 
-    /// How to wire the agent, if it can record live.
-    fn wire(&self) -> Option<&dyn wiring::Wire> {
-        None
-    }
+    fn wire(&self) -> &dyn wiring::Wire;
 }
 
+pub type ListSubagents = fn(&Source) -> Result<Vec<String>>;
+
 pub fn by_id(id: &str) -> Option<&'static dyn Harness> {
-    ALL.iter().copied().find(|harness| harness.id() == id)
+    ALL.iter().copied().find(|harness| harness.id() == id || harness.alias() == Some(id))
 }

@@ -51,6 +51,19 @@ impl Source {
             modified_at: modified_at(metadata),
         }
     }
+
+    /// Makes this copy the one that is read, where another file holds the same source.
+    pub(crate) fn preferred(self) -> Self {
+        Self { extent: self.extent | 1 << 63, ..self }
+    }
+
+    /// Takes note of a further file that the records come from, if it is there, and returns its length.
+    pub(crate) fn also_reads(&mut self, file: &Path) -> u64 {
+        let Ok(file) = file.metadata() else { return 0 };
+        self.stamp = stamp_of(&[self.stamp as i64, file_stamp(&file) as i64]);
+        self.modified_at = self.modified_at.max(modified_at(&file));
+        file.len()
+    }
 }
 
 /// A program can put a file's size and modification time back after rewriting it, but not its change time.

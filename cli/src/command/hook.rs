@@ -2,18 +2,27 @@
 
 use std::{
     env,
-    io::{self, BufReader, ErrorKind, Read},
+    fs::{self, File},
+    io::{self, BufReader, ErrorKind, Read, Write},
+    path::Path,
     process::ExitCode,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
-use anyhow::{Context, Result};
-use kcap_api::{Time, ingest::HookRecord, text::one_line};
-use kcap_harness::hook::Payload;
+use anyhow::{Context, Result, ensure};
+use kcap_api::{SessionId, Time, ingest::HookRecord, text::one_line};
+use kcap_harness::{Harness, hook::Payload};
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
-use crate::{installation, paths::Paths, recorder::spool::Entry};
+use crate::{
+    approval, briefing, installation,
+    paths::{Paths, create_private_dir},
+    recorder::spool::Entry,
+};
 
+/// A session that is resumed after this long is briefed again.
+const MARK_LIFE: Duration = Duration::from_hours(30 * 24);
 /// How long to wait for the event. An agent writes it at once.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// How long to wait after it for the agent to close the pipe, which it may count as an error if we close it first.
@@ -22,7 +31,7 @@ const PARTING: Duration = Duration::from_millis(50);
 #[derive(clap::Args)]
 #[command(after_help = "Reads the event as JSON on stdin, and always exits 0. `kcap plugin install` sets this up.")]
 pub struct Args {
-    /// The agent whose settings hold the hook, as --claude or --codex. Anything else is ignored
+    /// The agent whose settings hold the hook, such as --claude, and then the event if the input does not name it
     #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_name = "--AGENT")]
     flags: Vec<String>,
 }
@@ -47,23 +56,75 @@ pub fn shortcut() -> Option<ExitCode> {
 }
 
 fn take(paths: &Paths, flags: &[String]) -> Result<()> {
-    let payload = read_payload()?;
-    if env::var_os("KCAP_OWN_RUN").is_some_and(|mark| !mark.is_empty()) {
+    let mut payload = read_payload()?;
+    if env::var_os("KCAP_OWN_RUN").is_some_and(|mark| !mark.is_empty()) || payload.is_subagents() {
         return Ok(());
     }
     let named = flags.iter().find_map(|flag| kcap_harness::by_id(flag.strip_prefix("--")?));
     let agent = payload.sender(named).context("the event is from an agent that kcap does not record")?;
+    if let [_, event] = flags
+        && !event.starts_with('-')
+    {
+        payload.hook_event_name.clone_from(event);
+    }
     let hook = HookRecord {
         at: Time::now(),
         signal: payload.signal(),
         event: one_line(&payload.hook_event_name, 60),
         source: payload.source.as_deref().map(|source| one_line(source, 60)),
+        decision: None,
     };
-    let Payload { session_id, cwd, transcript_path: transcript, .. } = payload;
-    let spooled = Entry { agent: agent.id().into(), session_id, cwd, transcript, hook }.write(paths);
+    let usage = agent.wire().usage(&payload).map(|usage| usage.to_record());
+    let spooled = Entry::new(agent.id(), &payload, hook).write_with(paths, usage);
+    // An agent that runs another's hook expects other answers, and gets them from its own.
+    let is_own_hook = named.is_some_and(|named| named.id() == agent.id());
+    let asks = matches!(payload.hook_event_name.as_str(), "PreToolUse" | "PermissionRequest");
+    let decision = (is_own_hook && asks).then(|| approval::on_hook(paths, agent.id(), &payload)).flatten();
     installation::revive_if_down(paths);
-    // An answer to the agent, such as context for a new session or a decision on a tool call, belongs here, on stdout.
+    if matches!(payload.hook_event_name.as_str(), "PostToolUse" | "Stop") {
+        // This only sends the plan documents that were edited.
+        briefing::on_hook(paths, agent.id(), &payload);
+    }
+    if let Some(answer) = decision.or_else(|| is_own_hook.then(|| brief(paths, agent, payload))?) {
+        writeln!(io::stdout(), "{answer}")?;
+    }
     spooled
+}
+
+/// Context for the session, in the agent's own shape, if this is the event at which it takes that.
+fn brief(paths: &Paths, agent: &dyn Harness, mut payload: Payload) -> Option<String> {
+    let way = agent.wire().briefing().filter(|way| way.event == payload.hook_event_name)?;
+    if way.event != "SessionStart" {
+        mark_briefed(paths, &payload.session_id).ok()?;
+        (payload.hook_event_name, payload.source) = ("SessionStart".into(), None);
+    }
+    payload.source = payload.source.filter(|source| source != "new").or(Some("startup".into()));
+    let text = briefing::on_hook(paths, agent.id(), &payload);
+    // Only Claude Code and Codex have approvals, and both show this field to the user.
+    let cwd = payload.cwd.as_deref().filter(|_| matches!(agent.id(), "claude" | "codex"));
+    let notices = cwd.map(|cwd| approval::notices(paths, Path::new(cwd))).unwrap_or_default();
+    let context = text.into_iter().chain(notices.clone()).reduce(|all, more| format!("{all}\n\n{more}"));
+    let answer = (way.answer)(&context?);
+    if notices.is_empty() {
+        return Some(answer);
+    }
+    let mut answer: Map<String, Value> = serde_json::from_str(&answer).ok()?;
+    answer.insert("systemMessage".into(), notices.join("\n").into());
+    Some(Value::from(answer).to_string())
+}
+
+/// Fails if the session has been briefed.
+fn mark_briefed(paths: &Paths, session: &SessionId) -> Result<()> {
+    let marks = paths.root.join("briefed");
+    ensure!(paths.root.is_dir(), installation::NOT_SET_UP);
+    create_private_dir(&marks)?;
+    File::create_new(marks.join(session.as_str()))?;
+    for mark in marks.read_dir()?.flatten() {
+        if mark.metadata().is_ok_and(|mark| mark.modified().is_ok_and(|at| at + MARK_LIFE < SystemTime::now())) {
+            let _ = fs::remove_file(mark.path());
+        }
+    }
+    Ok(())
 }
 
 /// Streams through the event, so a large tool result is never held.

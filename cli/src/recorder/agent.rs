@@ -11,15 +11,15 @@ use anyhow::{Context, Result};
 use kcap_api::ingest::SourceKind;
 use kcap_harness::{
     Catalog, Harness, Source, Wiring,
-    wiring::{Edits, Ledger, Program, Wire},
+    wiring::{Edits, Inspection, Ledger, Parts, Program, Site},
 };
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::paths::{Paths, write_private};
-
-/// The name and `SKILL.md` of each skill that is installed with the hooks.
-const SKILLS: &[(&str, &str)] = &[];
+use crate::{
+    briefing::SKILLS,
+    paths::{Paths, write_private},
+};
 
 #[derive(Clone)]
 pub struct Agent {
@@ -28,10 +28,12 @@ pub struct Agent {
 }
 
 /// Kept for as long as an agent is wired. The server may run without the variable that named its folder.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Enrolment {
     agent: String,
     folder: PathBuf,
+    parts: Parts,
+    label: Option<String>,
     ledger: Ledger,
 }
 
@@ -58,16 +60,26 @@ impl Agent {
 
     /// The agents that were wired, each in the folder that it had then.
     pub fn wired(paths: &Paths) -> Result<Vec<Self>> {
+        Ok(Self::enrolled(paths)?.into_iter().map(|(agent, _)| agent).collect())
+    }
+
+    /// Those of them that are recorded, and do not only have kcap's tools.
+    pub fn recorded(paths: &Paths) -> Result<Vec<Self>> {
+        Ok(Self::enrolled(paths)?.into_iter().filter(|(_, known)| known.parts.hooks).map(|(agent, _)| agent).collect())
+    }
+
+    fn enrolled(paths: &Paths) -> Result<Vec<(Self, Enrolment)>> {
         let mut wired = Vec::new();
         for entry in fs::read_dir(Self::records(paths)).into_iter().flatten() {
             let file = entry?.path();
             if file.extension().is_some_and(|extension| extension == "json")
-                && let Some(Enrolment { agent, folder, .. }) = load(&file)?
-                && let Some(harness) = kcap_harness::by_id(&agent)
+                && let Some(known) = load::<Enrolment>(&file)?
+                && let Some(harness) = kcap_harness::by_id(&known.agent)
             {
-                wired.push(Self { harness, folder });
+                wired.push((Self { harness, folder: known.folder.clone() }, known));
             }
         }
+        wired.sort_by(|(one, _), (other, _)| (one.id(), &one.folder).cmp(&(other.id(), &other.folder)));
         Ok(wired)
     }
 
@@ -95,58 +107,95 @@ impl Agent {
     /// Whether it has run here, or its program is on the `PATH`.
     pub fn detected(&self) -> bool {
         let path = env::var_os("PATH").unwrap_or_default();
-        self.folder.is_dir() || env::split_paths(&path).any(|folder| folder.join(self.id()).is_file())
-    }
-
-    pub fn can_wire(&self) -> bool {
-        self.harness.wire().is_some()
+        let is_on_path = |program: &&str| env::split_paths(&path).any(|folder| folder.join(program).is_file());
+        self.harness.traces(&self.folder).iter().any(|trace| trace.exists())
+            || self.harness.programs().iter().any(is_on_path)
     }
 
     pub fn catalog(&self) -> Catalog {
         Catalog::new(self.harness, &self.folder)
     }
 
+    /// What was installed, if the agent is wired.
+    pub fn parts(&self, paths: &Paths) -> Result<Option<Parts>> {
+        Ok(self.enrolment(paths)?.map(|known| known.parts))
+    }
+
+    pub fn inspect_hooks(&self, paths: &Paths) -> Result<Inspection> {
+        self.site(&program(paths)?).inspect_hooks()
+    }
+
+    pub fn has_server(&self, paths: &Paths) -> Result<bool> {
+        self.site(&program(paths)?).has_server()
+    }
+
     pub fn wiring(&self, paths: &Paths) -> Result<Wiring> {
-        let Some(wire) = self.harness.wire() else { return Ok(Wiring::Unwired) };
-        Ok(match wire.state(&self.folder, &program(paths)?)? {
+        let hooks = self.inspect_hooks(paths)?;
+        Ok(match self.parts(paths)? {
+            Some(parts) if parts.hooks => hooks.wiring(),
+            Some(_) => Wiring::ToolsOnly,
             // Settings that came from another machine have the hooks, but nothing here watches the folder.
-            Wiring::Wired if !self.record(paths, "json").exists() => Wiring::Partial,
-            state => state,
+            None if hooks.has_hooks => Wiring::Partial,
+            None => Wiring::Unwired,
         })
     }
 
-    /// Installs the hooks, the MCP server and the skills, and starts live recording. Returns notes for the user.
+    /// Installs what was installed before, or else the hooks, the MCP server and the skills. Returns notes for the user.
     pub fn wire(&self, paths: &Paths) -> Result<Vec<String>> {
-        let (wire, record) = (self.wire_rules()?, self.record(paths, "json"));
-        let known: Option<Enrolment> = load(&record)?;
-        let is_first = known.is_none();
-        let mut ledger = known.unwrap_or_default().ledger;
+        self.wire_parts(paths, self.parts(paths)?.unwrap_or(Parts::USUAL))
+    }
+
+    /// Takes out everything that was put in, and stops live recording.
+    pub fn unwire(&self, paths: &Paths) -> Result<()> {
+        self.wire_parts(paths, Parts::NONE).map(drop)
+    }
+
+    /// Makes these the only parts that are installed. With the hooks, live recording starts.
+    pub fn wire_parts(&self, paths: &Paths, parts: Parts) -> Result<Vec<String>> {
+        let (program, known) = (program(paths)?, self.enrolment(paths)?);
+        let was_recorded = known.as_ref().is_some_and(|known| known.parts.hooks);
+        let (label, mut ledger) = known.map(|known| (known.label, known.ledger)).unwrap_or_default();
+        let skills_of = |agent: &Self| agent.harness.wire().skills(&agent.site(&program));
+        let (skills, mut sharers) = (skills_of(self), Self::enrolled(paths)?);
+        sharers.retain(|(other, known)| other != self && known.parts.skills && skills_of(other) == skills);
+        sharers.iter().for_each(|(_, known)| ledger.share_skills(&known.ledger, &skills));
+
         let mut edits = Edits::new(&mut ledger);
-        wire.install(&self.folder, &program(paths)?, &mut edits)?;
-        edits.skills(&wire.skills(&self.folder), SKILLS)?;
-        if is_first || !self.record(paths, "baseline").exists() {
+        self.site(&program).plan(parts, &mut edits)?;
+        edits.skills(&skills, if parts.skills || !sharers.is_empty() { SKILLS } else { &[] })?;
+        let (record, baseline) = (self.record(paths, "json"), self.record(paths, "baseline"));
+        if parts.hooks && !(was_recorded && baseline.exists()) {
             let mut catalog = self.catalog();
             catalog.scan();
             let transcripts = catalog.sources().filter(|source| source.kind == SourceKind::Transcript);
-            save(&self.record(paths, "baseline"), &Baseline(transcripts.map(Baseline::mark).collect()))?;
+            save(&baseline, &Baseline(transcripts.map(Baseline::mark).collect()))?;
         }
         let notes = edits.apply()?;
-        save(&record, &Enrolment { agent: self.id().into(), folder: self.folder.clone(), ledger })?;
+        if parts == Parts::NONE {
+            delete(&record)?;
+        } else {
+            save(&record, &Enrolment { agent: self.id().into(), folder: self.folder.clone(), parts, label, ledger })?;
+        }
+        if !parts.hooks {
+            delete(&baseline)?;
+        }
         Ok(notes)
     }
 
-    /// Takes out everything that [`Self::wire`] put in, and stops live recording.
-    pub fn unwire(&self, paths: &Paths) -> Result<()> {
-        let wire = self.wire_rules()?;
-        let mut ledger = load::<Enrolment>(&self.record(paths, "json"))?.unwrap_or_default().ledger;
-        let mut edits = Edits::new(&mut ledger);
-        wire.remove(&self.folder, &program(paths)?, &mut edits)?;
-        edits.skills(&wire.skills(&self.folder), &[])?;
-        edits.apply()?;
-        for file in ["json", "baseline"].map(|kind| self.record(paths, kind)).iter().filter(|file| file.exists()) {
-            fs::remove_file(file).with_context(|| format!("cannot delete {}", file.display()))?;
-        }
-        Ok(())
+    /// What the user calls this folder: a name that they gave it, or else its own.
+    pub fn label(&self, paths: &Paths) -> Result<String> {
+        let own = || self.folder.file_name().unwrap_or_default().to_string_lossy().trim_start_matches('.').to_owned();
+        Ok(self.enrolment(paths)?.and_then(|known| known.label).unwrap_or_else(own))
+    }
+
+    pub fn set_label(&self, paths: &Paths, label: &str) -> Result<()> {
+        let known = self.enrolment(paths)?.with_context(|| format!("{} is not wired", self.folder.display()))?;
+        save(&self.record(paths, "json"), &Enrolment { label: Some(label.to_owned()), ..known })
+    }
+
+    /// Names this folder among the agent's others, for good.
+    pub fn account_id(&self) -> String {
+        format!("{:016x}", xxh3_64(self.folder.components().as_path().as_os_str().as_encoded_bytes()))
     }
 
     pub(super) fn baseline(&self, paths: &Paths) -> Result<Option<Baseline>> {
@@ -160,14 +209,16 @@ impl Agent {
         save(&self.record(paths, "baseline"), &baseline)
     }
 
-    fn wire_rules(&self) -> Result<&'static dyn Wire> {
-        let advice = || format!("{} cannot be recorded live; use `kcap import --{} --all`", self.name(), self.id());
-        self.harness.wire().with_context(advice)
+    fn site<'a>(&'a self, program: &'a Program) -> Site<'a> {
+        Site { harness: self.harness, folder: &self.folder, program }
+    }
+
+    fn enrolment(&self, paths: &Paths) -> Result<Option<Enrolment>> {
+        load(&self.record(paths, "json"))
     }
 
     fn record(&self, paths: &Paths, kind: &str) -> PathBuf {
-        let folder = xxh3_64(self.folder.components().as_path().as_os_str().as_encoded_bytes());
-        Self::records(paths).join(format!("{}-{folder:016x}.{kind}", self.id()))
+        Self::records(paths).join(format!("{}-{}.{kind}", self.id(), self.account_id()))
     }
 }
 
@@ -203,4 +254,11 @@ fn load<T: for<'a> Deserialize<'a>>(file: &Path) -> Result<Option<T>> {
 
 fn save(file: &Path, value: &impl Serialize) -> Result<()> {
     write_private(file, serde_json::to_vec(value)?)
+}
+
+fn delete(file: &Path) -> Result<()> {
+    match fs::remove_file(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        deleted => deleted.with_context(|| format!("cannot delete {}", file.display())),
+    }
 }

@@ -5,7 +5,8 @@
 //! what is new to a [`shipper::Shipper`]. The server holds every cursor.
 
 mod agent;
-mod git;
+pub mod events;
+pub mod git;
 pub mod import;
 mod live;
 mod parcel;
@@ -18,3 +19,4 @@ pub mod spool;
 
 pub use agent::Agent;
 pub use live::watch;
+pub use rules::is_recorded;

@@ -57,6 +57,11 @@ impl Parcel {
         Ok(Self::record(harness, session, SourceKind::Hooks, hook.at, serde_json::to_string(hook)?))
     }
 
+    /// A neutral event, which joins the session's main thread.
+    pub fn event(harness: &'static dyn Harness, session: &SessionId, at: Time, record: String) -> Self {
+        Self::record(harness, session, SourceKind::Transcript, at, record)
+    }
+
     fn record(harness: &'static dyn Harness, session: &SessionId, kind: SourceKind, at: Time, line: String) -> Self {
         Self {
             harness,

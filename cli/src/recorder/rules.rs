@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use kcap_api::Repo;
 
-use super::place::Place;
+use super::place::{Place, Places};
 use crate::{config::Config, paths::Paths};
 
 pub struct Rules {
@@ -56,6 +56,12 @@ impl Rules {
         }
     }
 
+    /// Whether the user keeps any sessions out.
+    pub(super) fn is_selective(&self) -> bool {
+        let folders = self.excluded_paths.len() + self.allowed_paths.len();
+        folders + self.excluded_repos.len() + self.allowed_repos.len() > 0
+    }
+
     /// An allow list admits nothing that it cannot place.
     pub(super) fn exclusion(&self, place: &Place) -> Option<Exclusion> {
         let is_allowed = |repo: &Repo| self.allowed_repos.iter().any(|name| names(name, repo));
@@ -77,6 +83,13 @@ impl Rules {
             None
         }
     }
+}
+
+/// Whether a session that starts in this folder may be recorded.
+pub fn is_recorded(paths: &Paths, folder: &Path) -> Result<bool> {
+    let config = Config::load(paths)?;
+    let place = Places::new(&paths.home, &config.cwd_remap).of(Some(&folder.to_string_lossy()), None);
+    Ok(Rules::new(paths, &config).exclusion(&place).is_none())
 }
 
 /// Whether `name`, which is `owner/name`, `local~/folder` or a remote's address, means this repository.

@@ -14,6 +14,7 @@ use kcap_api::{
     SessionId,
     ingest::{HookRecord, Signal},
 };
+use kcap_harness::hook::Payload;
 use serde::{Deserialize, Serialize};
 
 use crate::paths::{Paths, create_private_dir};
@@ -30,12 +31,32 @@ pub struct Entry {
     pub hook: HookRecord,
 }
 
+/// What a file in the spool holds.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Spooled {
+    #[serde(flatten)]
+    pub entry: Entry,
+    /// A neutral event with the tokens that only the hook was told of.
+    pub usage: Option<String>,
+}
+
 impl Entry {
+    pub fn new(agent: &str, payload: &Payload, hook: HookRecord) -> Self {
+        let (session_id, cwd) = (payload.session_id.clone(), payload.cwd.clone());
+        Self { agent: agent.into(), session_id, cwd, transcript: payload.transcript_path.clone(), hook }
+    }
+
     /// Puts the entry in the spool. Only the latest of a session's frequent events matters, so they share one file.
-    pub fn write(&self, paths: &Paths) -> Result<()> {
+    pub fn write(self, paths: &Paths) -> Result<()> {
+        self.write_with(paths, None)
+    }
+
+    pub fn write_with(self, paths: &Paths, usage: Option<String>) -> Result<()> {
         let spool = paths.spool();
         let name = match self.hook.signal {
-            Signal::Working | Signal::Other => format!("{}-{}-{}", self.agent, self.session_id, self.hook.signal),
+            Signal::Working | Signal::Other if self.hook.decision.is_none() && usage.is_none() => {
+                format!("{}-{}-{}", self.agent, self.session_id, self.hook.signal)
+            }
             _ => format!("{}-{}", self.hook.at.0.as_nanosecond(), process::id()),
         };
         let draft = spool.join(format!(".{}", process::id()));
@@ -48,23 +69,23 @@ impl Entry {
             }
             file => file?,
         };
-        file.write_all(&serde_json::to_vec(self)?)?;
+        file.write_all(&serde_json::to_vec(&Spooled { entry: self, usage })?)?;
         Ok(fs::rename(&draft, spool.join(name))?)
     }
 }
 
-pub(super) fn is_draft(file: &Path) -> bool {
+pub fn is_draft(file: &Path) -> bool {
     file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
 /// Where entries wait for the server's receipt. There a hook cannot replace one just before it is deleted.
-pub(super) fn taken(paths: &Paths) -> PathBuf {
+pub fn taken(paths: &Paths) -> PathBuf {
     paths.spool().join("taken")
 }
 
 /// The new entries, oldest first, each with the file to delete once it is stored. `leftovers` adds those that were
 /// taken before and not deleted.
-pub(super) fn take(paths: &Paths, leftovers: bool) -> Result<Vec<(Entry, PathBuf)>> {
+pub(super) fn take(paths: &Paths, leftovers: bool) -> Result<Vec<(Spooled, PathBuf)>> {
     let taken = taken(paths);
     let mut files = Vec::new();
     for entry in fs::read_dir(paths.spool())? {
@@ -83,7 +104,7 @@ pub(super) fn take(paths: &Paths, leftovers: bool) -> Result<Vec<(Entry, PathBuf
     if leftovers {
         files = fs::read_dir(&taken)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
     }
-    let mut entries: Vec<(Entry, PathBuf)> = Vec::new();
+    let mut entries: Vec<(Spooled, PathBuf)> = Vec::new();
     for file in files {
         match fs::read(&file).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)) {
             Ok(entry) => entries.push((entry, file)),
@@ -93,7 +114,7 @@ pub(super) fn take(paths: &Paths, leftovers: bool) -> Result<Vec<(Entry, PathBuf
             }
         }
     }
-    entries.sort_by_key(|(entry, _)| entry.hook.at);
+    entries.sort_by_key(|(spooled, _)| spooled.entry.hook.at);
     Ok(entries)
 }
 

@@ -1,4 +1,7 @@
-//! The dashboard's part of limits.
+//! Plan limits on the home page.
+
+use kcap_api::limits::Limit;
+use kcap_server::limits;
 
 use crate::prelude::*;
 
@@ -8,8 +11,24 @@ pub fn routes() -> Router<App> {
     Router::new()
 }
 
-pub async fn home_panel(_app: &App) -> Result<Markup> {
-    Ok(Markup::default())
+#[derive(Template)]
+#[template(path = "limits/panel.html")]
+struct Panel {
+    limits: Vec<Limit>,
+}
+
+fn gauge(limit: &Limit) -> Markup {
+    let colour = match limit.used_percent {
+        ..70.0 => "good",
+        70.0..90.0 => "warn",
+        _ => "bad",
+    };
+    chart::meter(limit.used_percent / 100.0, colour)
+}
+
+pub async fn home_panel(app: &App) -> Result<Markup> {
+    let limits = limits::current(app).await?;
+    if limits.is_empty() { Ok(Markup::default()) } else { Markup::of(&Panel { limits }) }
 }
 
 pub async fn session_panel(_app: &App, _session: &SessionRef) -> Result<Markup> {

@@ -12,16 +12,19 @@ use serde_json::json;
 
 use super::relocated;
 use crate::{
-    Harness, Layout, Row, Rows, Source, Thread, Wiring,
+    Harness, Layout, Row, Rows, Source, Thread,
+    hook::{Likeness, Payload},
     read::{document, find_in_lines, one_line},
-    wiring::{Edits, Hooks, Program, Wire, mcp},
+    wiring::{
+        Briefing, Edits, Hooks, Program, Site, Wire,
+        mcp::{self, Listing},
+    },
 };
 
 const RELOCATION: &str = "CLAUDE_CONFIG_DIR";
 /// Claude also keeps fetched documents and images among its tool results.
 const NOT_TEXT: [&str; 8] = ["pdf", "png", "jpg", "jpeg", "gif", "webp", "bin", "zip"];
 const HOOKS: Hooks = Hooks {
-    flag: "--claude",
     events: &[
         "SessionStart",
         "UserPromptSubmit",
@@ -34,7 +37,10 @@ const HOOKS: Hooks = Hooks {
         "Stop",
         "SessionEnd",
     ],
+    ..Hooks::GROUPED
 };
+const SERVERS: Listing = Listing { entry: |program| mcp::entry(program, json!({"type": "stdio"})), ..Listing::USUAL };
+const SETTINGS: &str = "settings.json";
 
 pub struct Claude;
 
@@ -50,10 +56,6 @@ struct Line {
 impl Harness for Claude {
     fn id(&self) -> &'static str {
         "claude"
-    }
-
-    fn name(&self) -> &'static str {
-        "Claude Code"
     }
 
     fn folder(&self, home: &Path) -> PathBuf {
@@ -117,36 +119,62 @@ impl Harness for Claude {
         Ok(Row::only(one_line(&document(&meta.path)?)))
     }
 
-    fn wire(&self) -> Option<&dyn Wire> {
-        Some(self)
+    fn wire(&self) -> &dyn Wire {
+        self
     }
 }
 
 impl Wire for Claude {
-    fn writes(&self, transcript: &Path) -> bool {
-        transcript.ancestors().nth(2).is_some_and(|folder| folder.ends_with("projects"))
+    fn likeness(&self, payload: &Payload) -> Likeness {
+        let projects = payload.transcript_path.as_ref().and_then(|transcript| transcript.ancestors().nth(2));
+        Likeness::of(
+            payload.is_plain() && projects.is_some_and(|folder| folder.ends_with("projects")),
+            payload.is_plain(),
+        )
     }
 
-    fn install(&self, folder: &Path, program: &Program, edits: &mut Edits) -> Result<()> {
-        edits.json(&folder.join("settings.json"), |settings| HOOKS.install(settings, program))?;
-        let mut server = json!({"type": "stdio", "command": program.binary, "args": ["mcp"]});
-        if !program.env.is_empty() {
-            server["env"] = json!(program.env);
-        }
-        mcp::install(edits, &state_file(folder, program), program, &server)
+    fn hooks(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
+        HOOKS.set(site, &site.folder.join(SETTINGS), wanted, edits).map(drop)
     }
 
-    fn remove(&self, folder: &Path, program: &Program, edits: &mut Edits) -> Result<()> {
-        edits.json(&folder.join("settings.json"), |settings| HOOKS.remove(settings, program))?;
-        mcp::remove(edits, &state_file(folder, program), program)
+    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
+        SERVERS.set(site.program, &state_file(site.folder, site.program), wanted, edits)
     }
 
-    fn state(&self, folder: &Path, program: &Program) -> Result<Wiring> {
-        let settings = Edits::read_json(&folder.join("settings.json"))?;
-        Ok(match HOOKS.state(&settings, program) {
-            Wiring::Wired if settings["disableAllHooks"] == true => Wiring::Disabled,
-            state => state,
+    /// The user's own command becomes an argument of ours, so it needs no backup.
+    fn status_line(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
+        edits.json(&site.folder.join(SETTINGS), |settings| {
+            let line = settings.value()?["statusLine"].clone();
+            let present = line["command"].as_str().map(str::to_owned);
+            let ours = present.as_deref().and_then(|command| site.program.arguments(command));
+            let theirs = match ours.as_deref() {
+                Some([name]) if name == "statusline" => None,
+                Some([name, flag, theirs]) if name == "statusline" && flag == "--then" => Some(theirs.clone()),
+                _ => present.clone(),
+            };
+            let command = match &theirs {
+                _ if !wanted => theirs,
+                Some(theirs) => Some(site.program.command(&["statusline", "--then", theirs])?),
+                None => Some(site.program.command(&["statusline"])?),
+            };
+            match command {
+                _ if command == present => Ok(()),
+                Some(command) if present.is_some() => settings.set(&["statusLine", "command"], &json!(command)),
+                Some(command) => {
+                    settings.set(&["statusLine", "type"], &json!("command"))?;
+                    settings.set(&["statusLine", "command"], &json!(command))
+                }
+                None => ["command", "type"].iter().try_for_each(|field| settings.remove(&["statusLine", field])),
+            }
         })
+    }
+
+    fn disabled_by(&self, site: &Site) -> Result<Option<String>> {
+        Edits::setting_if(&site.folder.join(SETTINGS), &["disableAllHooks"], true)
+    }
+
+    fn briefing(&self) -> Option<Briefing> {
+        Some(Briefing::USUAL)
     }
 }
 

@@ -16,11 +16,19 @@ use sha2::{Digest, Sha256};
 use super::relocated;
 use crate::{
     Harness, Layout, Row, Rows, Source, Thread,
+    hook::{Likeness, Payload},
     read::{document, find_in_lines, one_line},
+    wiring::{Briefing, Edits, Hooks, Site, Wire, mcp::Listing},
 };
 
 /// Comes before the folder in the context that opens a recording, as that is written in JSON.
 const WORKSPACE: &str = r"**Workspace Directories:**\n  - ";
+const SETTINGS: &str = "settings.json";
+const HOOKS: Hooks = Hooks {
+    events: &["SessionStart", "Notification", "SessionEnd"],
+    renamed: &[("BeforeAgent", "UserPromptSubmit"), ("AfterTool", "PostToolUse"), ("AfterAgent", "Stop")],
+    ..Hooks::GROUPED
+};
 
 pub struct Gemini;
 
@@ -38,12 +46,17 @@ impl Harness for Gemini {
         "gemini"
     }
 
-    fn name(&self) -> &'static str {
-        "Gemini CLI"
-    }
-
     fn folder(&self, home: &Path) -> PathBuf {
         relocated("GEMINI_CLI_HOME").as_deref().unwrap_or(home).join(".gemini")
+    }
+
+    /// Antigravity shares the folder.
+    fn traces(&self, folder: &Path) -> Vec<PathBuf> {
+        vec![folder.join("tmp"), folder.join(SETTINGS)]
+    }
+
+    fn enters(&self, parts: &[&str]) -> bool {
+        parts.get(2).is_none_or(|name| *name == "chats")
     }
 
     fn roots(&self, folder: &Path) -> Vec<PathBuf> {
@@ -95,6 +108,34 @@ impl Harness for Gemini {
         let rows: Vec<_> =
             lines.zip(0..).map(|(line, at)| Ok(Row { key: format!("{at}"), line: one_line(line) })).collect();
         Ok(Box::new(rows.into_iter()))
+    }
+
+    fn wire(&self) -> &dyn Wire {
+        self
+    }
+}
+
+impl Wire for Gemini {
+    fn hooks(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
+        HOOKS.set(site, &site.folder.join(SETTINGS), wanted, edits).map(drop)
+    }
+
+    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
+        Listing::USUAL.set(site.program, &site.folder.join(SETTINGS), wanted, edits)
+    }
+
+    fn disabled_by(&self, site: &Site) -> Result<Option<String>> {
+        Edits::setting_if(&site.folder.join(SETTINGS), &["hooksConfig", "enabled"], false)
+    }
+
+    fn likeness(&self, payload: &Payload) -> Likeness {
+        let folder = payload.transcript_path.as_deref().and_then(Path::parent);
+        Likeness::of(folder.is_some_and(|folder| folder.ends_with("chats")), true)
+    }
+
+    /// Context from `SessionStart` goes in front of the prompt, and Gemini drops such a prompt when it resumes.
+    fn briefing(&self) -> Option<Briefing> {
+        Some(Briefing { event: "UserPromptSubmit", answer: |text| Briefing::specific("BeforeAgent", text) })
     }
 }
 

@@ -1,12 +1,14 @@
 //! Reading what is new in a source since a cursor.
 
+pub(crate) mod database;
 mod lines;
 mod rows;
 
 use std::{fs, path::Path};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use kcap_api::ingest::{MAX_RECORD_BYTES, Oversize};
+use serde_json::Value;
 
 pub use lines::Bookmark;
 pub use rows::{Row, Rows};
@@ -112,6 +114,31 @@ pub(crate) fn find_in_lines<T>(path: &Path, mut look: impl FnMut(&str) -> Option
 pub(crate) fn document(path: &Path) -> Result<String> {
     let bytes = fs::read(path)?;
     Ok(String::from_utf8_lossy(bytes.strip_prefix(BOM).unwrap_or(&bytes)).into_owned())
+}
+
+/// JSON as an agent wrote it, which may hold escapes that Rust refuses.
+pub(crate) fn parse(json: &str) -> serde_json::Result<Value> {
+    serde_json::from_str(&kcap_transcript::tidy(json))
+}
+
+/// A file's first record, once it is written; null if it is not JSON.
+pub(crate) fn first_record(path: &Path) -> Result<Option<Value>> {
+    find_in_lines(path, |line| Some(parse(line).unwrap_or_default()))
+}
+
+/// A file that is one JSON object or list. An empty one, as is left while it is written again, holds nothing.
+pub(crate) fn json_document(path: &Path) -> Result<Value> {
+    let text = document(path)?;
+    let value = parse(if text.trim().is_empty() { "{}" } else { &text });
+    let value = value.with_context(|| format!("{} is not JSON", path.display()))?;
+    (value.is_object() || value.is_array())
+        .then_some(value)
+        .with_context(|| format!("{} is not a JSON object", path.display()))
+}
+
+/// The same for a file that need not exist.
+pub(crate) fn json_if_there(path: &Path) -> Result<Value> {
+    if path.exists() { json_document(path) } else { Ok(Value::Null) }
 }
 
 /// JSON on one line. No string in it holds a raw line end, so this needs no parser and keeps malformed input too.

@@ -15,6 +15,10 @@ pub struct Row {
 }
 
 impl Row {
+    pub(crate) fn of(key: &str, record: &serde_json::Value) -> Self {
+        Self { key: key.to_owned(), line: record.to_string() }
+    }
+
     /// The rows of a source that has one.
     pub(crate) fn only(line: String) -> Rows {
         Box::new(std::iter::once(Ok(Self { key: String::new(), line })))

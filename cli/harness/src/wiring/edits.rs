@@ -11,10 +11,14 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toml_edit::DocumentMut;
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::json::{self, Json};
+use super::{
+    Flaw, Program,
+    json::{self, Json},
+};
 
-const EMPTY_JSON: &str = "{}\n";
+pub(super) const EMPTY_JSON: &str = "{}\n";
 
 /// What removal needs to know in order to leave things as they were. It holds none of the user's settings.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -24,7 +28,10 @@ pub struct Ledger {
     started: BTreeMap<PathBuf, Option<String>>,
     /// For each JSON file, the values that were empty before kcap filled them.
     blanks: BTreeMap<PathBuf, BTreeMap<String, String>>,
-    skills: BTreeSet<PathBuf>,
+    /// The skills that kcap wrote, each with a hash that tells whether the user has edited it since.
+    skills: BTreeMap<PathBuf, u64>,
+    /// The folders that kcap made. Each goes again once it is empty.
+    folders: BTreeSet<PathBuf>,
 }
 
 pub struct Edits<'a> {
@@ -32,6 +39,8 @@ pub struct Edits<'a> {
     planned: Vec<Change>,
     /// What was left alone, for the user to hear of.
     pub notes: Vec<String>,
+    /// Why the hooks had to change.
+    pub(crate) flaws: BTreeSet<Flaw>,
 }
 
 /// `None` stands for no file.
@@ -41,26 +50,61 @@ struct Change {
     new: Option<String>,
 }
 
+impl Ledger {
+    /// Takes on the skills of another agent that reads them from the same folder.
+    pub fn share_skills(&mut self, other: &Self, folder: &Path) {
+        let shared = other.skills.iter().filter(|(file, _)| file.starts_with(folder));
+        self.skills.extend(shared.map(|(file, hash)| (file.clone(), *hash)));
+        self.folders
+            .extend(other.folders.iter().filter(|made| made.starts_with(folder) || folder.starts_with(made)).cloned());
+    }
+}
+
 impl<'a> Edits<'a> {
     pub fn new(ledger: &'a mut Ledger) -> Self {
-        Self { ledger, planned: Vec::new(), notes: Vec::new() }
+        Self { ledger, planned: Vec::new(), notes: Vec::new(), flaws: BTreeSet::new() }
+    }
+
+    /// Plans and writes nothing. Returns the flaws that were found, if anything would change.
+    pub(super) fn trial(plan: impl FnOnce(&mut Edits) -> Result<()>) -> Result<Option<BTreeSet<Flaw>>> {
+        let mut ledger = Ledger::default();
+        let mut edits = Edits::new(&mut ledger);
+        plan(&mut edits)?;
+        Ok(edits.planned.iter().any(|change| change.old != change.new).then_some(edits.flaws))
     }
 
     pub(crate) fn read_json(path: &Path) -> Result<Value> {
-        json::parse(or_empty_json(&plain(&read(path)?.unwrap_or_default()))).with_context(|| refusal(path))
+        json::parse(or_blank(&plain(&read(path)?.unwrap_or_default()), EMPTY_JSON)).with_context(|| refusal(path))
     }
 
     pub(crate) fn read_toml(path: &Path) -> Result<DocumentMut> {
         plain(&read(path)?.unwrap_or_default()).parse().with_context(|| refusal(path))
     }
 
+    /// Names a setting in a JSON file, if it has this value.
+    pub(crate) fn setting_if(file: &Path, path: &[&str], value: bool) -> Result<Option<String>> {
+        let settings = Self::read_json(file)?;
+        let has_value = *path.iter().fold(&settings, |setting, name| &setting[name]) == value;
+        Ok(has_value.then(|| format!("`{}` in {}", path.join("."), file.display())))
+    }
+
     pub(crate) fn json<T>(&mut self, path: &Path, change: impl FnOnce(&mut Json) -> Result<T>) -> Result<T> {
+        self.json_from(path, EMPTY_JSON, change)
+    }
+
+    /// `blank` is what a file that is not there starts as.
+    pub(crate) fn json_from<T>(
+        &mut self,
+        path: &Path,
+        blank: &str,
+        change: impl FnOnce(&mut Json) -> Result<T>,
+    ) -> Result<T> {
         let mut blanks = self.ledger.blanks.remove(path).unwrap_or_default();
-        let outcome = self.text(path, EMPTY_JSON, |text| {
-            let mut json = Json { text: or_empty_json(text).to_owned(), blanks: &mut blanks };
+        let outcome = self.text(path, blank, |text| {
+            let mut json = Json { text: or_blank(text, blank).to_owned(), blanks: &mut blanks };
             let outcome = change(&mut json)?;
             json.value()?;
-            Ok((outcome, (json.text != or_empty_json(text)).then_some(json.text)))
+            Ok((outcome, (json.text != or_blank(text, blank)).then_some(json.text)))
         });
         self.ledger.blanks.insert(path.to_owned(), blanks);
         outcome
@@ -78,21 +122,29 @@ impl<'a> Edits<'a> {
         })
     }
 
-    /// Makes `skills`, as names and texts, the only skills of ours in `folder`.
-    pub fn skills(&mut self, folder: &Path, skills: &[(&str, &str)]) -> Result<()> {
-        let mut unwanted = std::mem::take(&mut self.ledger.skills);
-        for &(name, text) in skills {
-            let path = folder.join(name).join("SKILL.md");
-            let old = read(&path)?;
-            if unwanted.remove(&path) || old.as_ref().is_none_or(|old| old == text) {
-                self.ledger.skills.insert(path.clone());
-                self.planned.push(Change { path, old, new: Some(text.to_owned()) });
-            } else {
-                self.notes.push(format!("{} is not kcap's, and was left as it is", path.display()));
-            }
+    /// Writes or deletes a file that is kcap's alone.
+    pub(crate) fn own(&mut self, program: &Program, path: &Path, wanted: bool, text: String) -> Result<()> {
+        let (old, new) = (read(path)?, wanted.then_some(text));
+        if old != new {
+            self.flaws.insert(old.as_deref().map_or(Flaw::Missing, |old| program.flaw_of(old)));
         }
-        for path in unwanted {
-            self.planned.push(Change { old: read(&path)?, path, new: None });
+        self.planned.push(Change { path: path.to_owned(), old, new });
+        Ok(())
+    }
+
+    /// Makes `skills`, as names and texts, the only skills of ours in `folder`. One that the user edited stays.
+    pub fn skills(&mut self, folder: &Path, skills: &[(&str, &str)]) -> Result<()> {
+        let written = std::mem::take(&mut self.ledger.skills);
+        let mut files: BTreeMap<_, _> = written.keys().map(|path| (path.clone(), None)).collect();
+        files.extend(skills.iter().map(|&(name, text)| (folder.join(name).join("SKILL.md"), Some(text.to_owned()))));
+        for (path, new) in files {
+            let (old, hash) = (read(&path)?, |text: &String| xxh3_64(text.as_bytes()));
+            if old.is_none() || old == new || old.as_ref().map(hash) == written.get(&path).copied() {
+                self.ledger.skills.extend(new.as_ref().map(|text| (path.clone(), hash(text))));
+                self.planned.push(Change { path, old, new });
+            } else {
+                self.notes.push(format!("{} is not as kcap wrote it, and was left as it is", path.display()));
+            }
         }
         Ok(())
     }
@@ -104,16 +156,21 @@ impl<'a> Edits<'a> {
         empty: &str,
         change: impl FnOnce(&str) -> Result<(T, Option<String>)>,
     ) -> Result<T> {
-        let old = read(path)?;
-        let saved = old.as_deref().unwrap_or_default();
-        let (outcome, new) = change(&plain(saved)).with_context(|| refusal(path))?;
+        let Change { new: current, .. } = match self.planned.iter().position(|change| change.path == path) {
+            Some(earlier) => &mut self.planned[earlier],
+            None => {
+                let old = read(path)?;
+                self.planned.push_mut(Change { path: path.to_owned(), new: old.clone(), old })
+            }
+        };
+        let saved = current.clone().unwrap_or_default();
+        let (outcome, new) = change(&plain(&saved)).with_context(|| refusal(path))?;
         if let Some(new) = new {
             let original = if new.trim() == empty.trim() { self.ledger.started.remove(path) } else { None };
-            let new = original.unwrap_or_else(|| Some(saved_like(saved, new)));
-            if plain(saved).trim().is_empty() {
-                self.ledger.started.insert(path.to_owned(), old.clone());
+            if plain(&saved).trim().is_empty() {
+                self.ledger.started.insert(path.to_owned(), current.clone());
             }
-            self.planned.push(Change { path: path.to_owned(), old, new });
+            *current = original.unwrap_or_else(|| Some(saved_like(&saved, new)));
         }
         Ok(outcome)
     }
@@ -122,12 +179,17 @@ impl<'a> Edits<'a> {
     pub fn apply(self) -> Result<Vec<String>> {
         for Change { path, old, new } in self.planned.iter().filter(|change| change.old != change.new) {
             ensure!(read(path)? == *old, "{} changed while kcap was editing it; try again", path.display());
+            self.ledger
+                .folders
+                .extend(path.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Path::to_owned));
             let done = match new {
                 Some(text) => replace(path, text),
-                None => delete(path),
+                None => path.canonicalize().and_then(fs::remove_file).map_err(Into::into),
             };
             done.with_context(|| format!("cannot write {}", path.display()))?;
         }
+        let made = std::mem::take(&mut self.ledger.folders).into_iter().rev();
+        self.ledger.folders = made.filter(|folder| fs::remove_dir(folder).is_err() && folder.exists()).collect();
         Ok(self.notes)
     }
 }
@@ -143,8 +205,8 @@ fn read(path: &Path) -> Result<Option<String>> {
     }
 }
 
-fn or_empty_json(text: &str) -> &str {
-    if text.trim().is_empty() { EMPTY_JSON } else { text }
+fn or_blank<'a>(text: &'a str, blank: &'a str) -> &'a str {
+    if text.trim().is_empty() { blank } else { text }
 }
 
 fn is_crlf(text: &str) -> bool {
@@ -189,14 +251,5 @@ fn replace(path: &Path, text: &str) -> Result<()> {
     }
     draft.as_file().sync_all()?;
     draft.persist(target)?;
-    Ok(())
-}
-
-fn delete(path: &Path) -> Result<()> {
-    fs::remove_file(path.canonicalize()?)?;
-    if path.ends_with("SKILL.md") {
-        // The skill's folder and the one that holds it, unless they hold something else.
-        let _ = path.ancestors().skip(1).take(2).try_for_each(fs::remove_dir);
-    }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::Result;
 use kcap_harness::{
     Wiring,
-    wiring::{Edits, Ledger, Program, Wire},
+    wiring::{Edits, Ledger, Parts, Program, Site},
 };
 use serde_json::{Value, json};
 
@@ -25,26 +25,34 @@ impl Settings {
         Self { folder, program, ledger: Ledger::default() }
     }
 
-    fn wire(&self) -> &'static dyn Wire {
-        kcap_harness::by_id(self.folder.agent).unwrap().wire().unwrap()
+    fn site(&self) -> Site<'_> {
+        Site {
+            harness: kcap_harness::by_id(self.folder.agent).unwrap(),
+            folder: self.folder.path(),
+            program: &self.program,
+        }
+    }
+
+    fn set(&mut self, parts: Parts, skills: &[(&str, &str)]) -> Result<Vec<String>> {
+        let mut ledger = std::mem::take(&mut self.ledger);
+        let (site, mut edits) = (self.site(), Edits::new(&mut ledger));
+        site.plan(parts, &mut edits)?;
+        edits.skills(&site.harness.wire().skills(&site), skills)?;
+        let notes = edits.apply();
+        self.ledger = ledger;
+        notes
     }
 
     fn install(&mut self) -> Result<Vec<String>> {
-        let (wire, mut edits) = (self.wire(), Edits::new(&mut self.ledger));
-        wire.install(self.folder.path(), &self.program, &mut edits)?;
-        edits.skills(&wire.skills(self.folder.path()), &[("kcap-recap", "ours")])?;
-        edits.apply()
+        self.set(Parts::USUAL, &[("kcap-recap", "ours")])
     }
 
     fn remove(&mut self) {
-        let (wire, mut edits) = (self.wire(), Edits::new(&mut self.ledger));
-        wire.remove(self.folder.path(), &self.program, &mut edits).unwrap();
-        edits.skills(&wire.skills(self.folder.path()), &[]).unwrap();
-        edits.apply().unwrap();
+        self.set(Parts::NONE, &[]).unwrap();
     }
 
     fn state(&self) -> Wiring {
-        self.wire().state(self.folder.path(), &self.program).unwrap()
+        self.site().inspect_hooks().unwrap().wiring()
     }
 
     fn text(&self, name: &str) -> String {

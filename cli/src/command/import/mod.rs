@@ -12,14 +12,18 @@ use std::{
 
 use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
-use kcap_api::Time;
+use kcap_api::{Time, status::Scope, text::counted};
 
-pub use agent_flags::AgentFlags;
+pub use agent_flags::{AgentFlags, SkipFlags};
 
 use crate::{
+    client::Client,
     output,
     paths::Paths,
-    recorder::import::{self, Selection},
+    recorder::{
+        events,
+        import::{self, Selection},
+    },
 };
 
 #[derive(clap::Args)]
@@ -59,7 +63,10 @@ pub struct Args {
     #[arg(long, help_heading = "Filters", value_name = "WHEN")]
     since: Option<String>,
     #[command(flatten)]
-    agents: AgentFlags<false>,
+    agents: AgentFlags,
+    /// Import files in kcap's neutral event format, instead of the agents' own
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["all", "org", "repo", "folder", "session", "skip_repo", "skip_folder", "cwd", "since", "discover", "dry_run"])]
+    events: Vec<PathBuf>,
     /// Report what is on disk, by repository, and import nothing. Needs no server
     #[arg(long)]
     discover: bool,
@@ -76,6 +83,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        if !self.events.is_empty() {
+            return super::block_on(import_events(paths, &self.events, self.json));
+        }
         let (json, dry_run, yes) = (self.json, self.dry_run, self.yes);
         let picks_owner = self.org.iter().any(String::is_empty);
         let mut selection = Selection {
@@ -129,4 +139,25 @@ impl Args {
         }
         Ok(if summary.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
+}
+
+async fn import_events(paths: &Paths, files: &[PathBuf], json: bool) -> Result<ExitCode> {
+    let (client, mut sent) = (Client::new(paths, Scope::Record)?, events::Sent::default());
+    for file in files {
+        events::send_file(paths, &client, file, &mut sent).await?;
+        if file.starts_with(events::unsent(paths)) {
+            std::fs::remove_file(file)?;
+        }
+    }
+    client.send(client.request(reqwest::Method::POST, &["api", "ingest", "settle"])).await?;
+    match sent.refused {
+        _ if json => output::json(&sent)?,
+        0 => writeln!(io::stdout(), "Imported {}.", counted(sent.stored, "event"))?,
+        left => writeln!(
+            io::stdout(),
+            "Imported {}; left out {left} of excluded or deleted sessions.",
+            counted(sent.stored, "event")
+        )?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

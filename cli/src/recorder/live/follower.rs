@@ -40,6 +40,8 @@ pub struct Follower {
     pub baseline: Option<Baseline>,
     /// The keys of the sessions that a hook named.
     named: HashSet<String>,
+    /// The first folder that a hook gave for each session, for agents whose files name none.
+    folders: HashMap<String, String>,
     /// The keys of the sources to look at.
     pub dirty: HashSet<String>,
     /// The keys of the sources that were passed over, by their session's key, in case it comes to life.
@@ -62,6 +64,7 @@ impl Follower {
             agent,
             baseline: None,
             named: HashSet::new(),
+            folders: HashMap::new(),
             dirty: HashSet::new(),
             dormant: HashMap::new(),
             excluded: HashMap::new(),
@@ -90,6 +93,9 @@ impl Follower {
             self.notice(&path, watches);
         }
         self.named.insert(hook.session_id.key());
+        if let Some(cwd) = &hook.cwd {
+            self.folders.entry(hook.session_id.key()).or_insert_with(|| cwd.clone());
+        }
         self.dirty.extend(self.dormant.remove(&hook.session_id.key()).into_iter().flatten());
         let source = self.catalog.of_thread(hook.session_id.as_str()).next()?.clone();
         self.catalog.identify(&source).ok()?
@@ -107,7 +113,7 @@ impl Follower {
                 continue;
             }
             let source = source.clone();
-            let identity = match self.catalog.identify(&source) {
+            let mut identity = match self.catalog.identify(&source) {
                 Ok(Some(identity)) if !known.stored.deleted.contains(&identity.session_id.key()) => identity,
                 Ok(_) => continue,
                 Err(error) => {
@@ -119,7 +125,10 @@ impl Follower {
             let has_grown = source.kind == SourceKind::Transcript
                 && self.baseline.as_ref().is_some_and(|baseline| !baseline.holds(&source));
             let is_known = self.baseline.is_some() && known.live.contains(&session);
-            if !(has_grown || is_known || self.named.contains(&session)) {
+            identity.cwd = identity.cwd.or_else(|| self.folders.get(&session).cloned());
+            // Until a hook tells its folder, it might be one that is kept out.
+            let is_in_doubt = identity.cwd.is_none() && known.rules.is_selective();
+            if !(has_grown && !is_in_doubt || is_known || self.named.contains(&session)) {
                 self.dormant.entry(session).or_default().insert(key);
                 continue;
             }

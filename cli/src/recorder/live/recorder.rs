@@ -23,7 +23,7 @@ use crate::{
     paths::{Paths, create_private_dir},
     recorder::{
         Agent, git,
-        parcel::{Parcel, Stored},
+        parcel::{Content, Parcel, Stored},
         place::Places,
         rules::Rules,
         server::Server,
@@ -92,9 +92,11 @@ impl Recorder {
         let (mut parcels, mut hook_files) = (Vec::new(), HashMap::new());
         let spool = self.paths.spool();
         if sweep || news.replaced.iter().any(|path| path.starts_with(&spool)) {
-            for (entry, file) in spool::take(&self.paths, sweep)? {
+            for (spool::Spooled { entry, usage }, file) in spool::take(&self.paths, sweep)? {
                 match self.heed(&entry, watches)? {
                     Some(parcel) => {
+                        let event = |event| Parcel::event(parcel.harness, &entry.session_id, entry.hook.at, event);
+                        parcels.extend(usage.map(event));
                         hook_files.entry((parcel.key.clone(), parcel.modified_at)).or_insert(Vec::new()).push(file);
                         parcels.push(parcel);
                     }
@@ -125,7 +127,9 @@ impl Recorder {
         parcels.sort_by_cached_key(|parcel| (parcel.session_id.key(), parcel.rank()));
         // Two folders of one agent may hold the same source, and each of a session's sources asks for its workspace.
         let mut keys = HashSet::new();
-        parcels.retain(|parcel| parcel.kind == SourceKind::Hooks || keys.insert(parcel.key.clone()));
+        let is_from_hook =
+            |parcel: &Parcel| matches!(parcel.content, Content::Record(_)) && parcel.kind != SourceKind::Workspace;
+        parcels.retain(|parcel| is_from_hook(parcel) || keys.insert(parcel.key.clone()));
         self.shipper.prepare(parcels.iter(), &self.known.stored)?;
         self.shipper.ship(parcels.into_iter(), &mut |parcel, outcome| {
             match outcome {
@@ -166,7 +170,7 @@ impl Recorder {
         self.shipper.bookmarks = Some(HashMap::new());
         self.branch_checked.clear();
 
-        let wired = Agent::wired(&self.paths)?;
+        let wired = Agent::recorded(&self.paths)?;
         self.followers.retain(|follower| follower.baseline.is_none() || wired.contains(&follower.agent));
         for agent in wired {
             let baseline = agent.baseline(&self.paths)?;
@@ -211,8 +215,12 @@ impl Recorder {
     fn heed(&mut self, entry: &spool::Entry, watches: &mut Watches) -> Result<Option<Parcel>> {
         let Some(harness) = kcap_harness::by_id(&entry.agent) else { return Ok(None) };
         if !self.followers.iter().any(|follower| follower.agent.id() == entry.agent) {
-            let folder = harness.folder(&self.paths.home);
-            self.follower(Agent { harness, folder });
+            let agent = Agent { harness, folder: harness.folder(&self.paths.home) };
+            // It may run another agent's hooks, and was asked not to be recorded.
+            if agent.parts(&self.paths)?.is_some_and(|parts| !parts.hooks) {
+                return Ok(None);
+            }
+            self.follower(agent);
             // The sweep finds the session's other files, and sets the watches.
             self.next_sweep = Instant::now();
         }

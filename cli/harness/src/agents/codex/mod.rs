@@ -44,10 +44,6 @@ impl Harness for Codex {
         "codex"
     }
 
-    fn name(&self) -> &'static str {
-        "Codex"
-    }
-
     fn folder(&self, home: &Path) -> PathBuf {
         // Codex resolves links in a relocated folder, and names our hooks by the resolved path when it trusts them.
         relocated("CODEX_HOME").map_or_else(|| home.join(".codex"), |folder| folder.canonicalize().unwrap_or(folder))
@@ -90,8 +86,8 @@ impl Harness for Codex {
         }))
     }
 
-    fn wire(&self) -> Option<&dyn Wire> {
-        Some(self)
+    fn wire(&self) -> &dyn Wire {
+        self
     }
 }
 

@@ -2,16 +2,18 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, value};
+use toml_edit::{Array, DocumentMut, Item, value};
 
 use super::Codex;
-use crate::wiring::{Edits, Handler, Hooks, Program, Wire, Wiring, mcp};
+use crate::{
+    hook::{Likeness, Payload},
+    wiring::{Briefing, Edits, Flaw, Handler, Hooks, Site, Wire, mcp, toml::table},
+};
 
 const HOOKS: Hooks = Hooks {
-    flag: "--codex",
     events: &[
         "SessionStart",
         "UserPromptSubmit",
@@ -24,72 +26,54 @@ const HOOKS: Hooks = Hooks {
         "Interrupt",
         "SessionEnd",
     ],
+    ..Hooks::GROUPED
 };
+const CONFIG: &str = "config.toml";
 
 impl Wire for Codex {
-    fn writes(&self, transcript: &Path) -> bool {
-        transcript.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"rollout-"))
+    fn likeness(&self, payload: &Payload) -> Likeness {
+        let file = payload.transcript_path.as_ref().and_then(|transcript| transcript.file_name()?.to_str());
+        Likeness::of(file.is_some_and(|name| name.starts_with("rollout-")), payload.is_plain())
     }
 
-    fn install(&self, folder: &Path, program: &Program, edits: &mut Edits) -> Result<()> {
-        let hooks_file = folder.join("hooks.json");
-        let (before, after) = edits.json(&hooks_file, |hooks| {
-            let before = Handler::all(&hooks.value()?, program);
-            HOOKS.install(hooks, program)?;
-            Ok((before, Handler::all(&hooks.value()?, program)))
-        })?;
-        let config_file = folder.join("config.toml");
-        let registered = edits.toml(&config_file, |config| {
-            retrust(config, &hooks_file, &before, &after)?;
-            register(config, program)
-        })?;
-        if !registered {
-            edits.notes.push(mcp::taken(&config_file));
-        }
+    fn hooks(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
+        let hooks_file = site.folder.join("hooks.json");
+        let [before, after] = HOOKS.set(site, &hooks_file, wanted, edits)?;
+        let was_untrusted =
+            edits.toml(&site.folder.join(CONFIG), |config| retrust(config, &hooks_file, &before, &after))?;
+        edits.flaws.extend(was_untrusted.then_some(Flaw::Untrusted));
         Ok(())
     }
 
-    fn remove(&self, folder: &Path, program: &Program, edits: &mut Edits) -> Result<()> {
-        let hooks_file = folder.join("hooks.json");
-        let (before, after) = edits.json(&hooks_file, |hooks| {
-            let before = Handler::all(&hooks.value()?, program);
-            HOOKS.remove(hooks, program)?;
-            Ok((before, Handler::all(&hooks.value()?, program)))
-        })?;
-        edits.toml(&folder.join("config.toml"), |config| {
-            retrust(config, &hooks_file, &before, &after)?;
-            if server_command(config).is_some_and(|command| program.is_ours(command)) {
-                table(config.as_table_mut(), "mcp_servers")?.remove(mcp::NAME);
-            }
-            Ok(())
+    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
+        mcp::set_table(site.program, &site.folder.join(CONFIG), wanted, edits, |server| {
+            // Without this, `codex exec` cancels every tool that writes.
+            server.entry("default_tools_approval_mode").or_insert(value("approve"));
+            // Codex gives a server almost none of its own environment.
+            server.entry("env_vars").or_insert(value(Array::from_iter(["KCAP_URL", "KCAP_TOKEN", "KCAP_OWN_RUN"])));
         })
     }
 
-    fn state(&self, folder: &Path, program: &Program) -> Result<Wiring> {
-        let hooks_file = folder.join("hooks.json");
-        let hooks = Edits::read_json(&hooks_file)?;
-        let state = HOOKS.state(&hooks, program);
-        if state != Wiring::Wired {
-            return Ok(state);
-        }
-        let config = Edits::read_toml(&folder.join("config.toml"))?;
-        let setting = |path: &[&str]| path.iter().try_fold(config.as_item(), |item, key| item.get(key));
-        let is_off = |path: &[&str]| setting(path).and_then(Item::as_bool) == Some(false);
-        for handler in Handler::all(&hooks, program).iter().filter(|handler| handler.ours) {
-            let key = trust_key(&hooks_file, handler);
-            if is_off(&["features", "hooks"]) || is_off(&["hooks", "state", &key, "enabled"]) {
-                return Ok(Wiring::Disabled);
-            }
-            if setting(&["hooks", "state", &key, "trusted_hash"]).and_then(Item::as_str) != Some(&trust_hash(handler)) {
-                return Ok(Wiring::Partial);
-            }
-        }
-        Ok(Wiring::Wired)
+    fn disabled_by(&self, site: &Site) -> Result<Option<String>> {
+        let (hooks_file, config_file) = (site.folder.join("hooks.json"), site.folder.join(CONFIG));
+        let config = Edits::read_toml(&config_file)?;
+        let if_off = |path: &[&str]| {
+            let setting = path.iter().try_fold(config.as_item(), |item, key| item.get(key))?;
+            (!setting.as_bool()?).then(|| format!("`{}` in {}", path.join("."), config_file.display()))
+        };
+        let handlers = Handler::all(&Edits::read_json(&hooks_file)?, site.program);
+        let mut keys = handlers.iter().filter(|handler| handler.ours).map(|handler| trust_key(&hooks_file, handler));
+        Ok(if_off(&["features", "hooks"]).or_else(|| keys.find_map(|key| if_off(&["hooks", "state", &key, "enabled"]))))
+    }
+
+    fn briefing(&self) -> Option<Briefing> {
+        Some(Briefing::USUAL)
     }
 }
 
 /// Codex keeps its trust by a handler's position, so the entry of anyone's handler that moved has to move with it.
-fn retrust(config: &mut DocumentMut, hooks_file: &Path, before: &[Handler], after: &[Handler]) -> Result<()> {
+/// Returns whether a handler of ours was in place, and not trusted.
+fn retrust(config: &mut DocumentMut, hooks_file: &Path, before: &[Handler], after: &[Handler]) -> Result<bool> {
     let state = table(table(config.as_table_mut(), "hooks")?, "state")?;
     let key = |handler: &Handler| trust_key(hooks_file, handler);
     for handler in before.iter().filter(|handler| handler.ours && !after.contains(handler)) {
@@ -104,13 +88,15 @@ fn retrust(config: &mut DocumentMut, hooks_file: &Path, before: &[Handler], afte
             None => state.remove(&to),
         };
     }
+    let mut was_untrusted = false;
     for handler in after.iter().filter(|handler| handler.ours) {
         let (entry, hash) = (table(state, &key(handler))?, trust_hash(handler));
         if entry.get("trusted_hash").and_then(Item::as_str) != Some(&hash) {
             entry.insert("trusted_hash", value(hash));
+            was_untrusted |= before.contains(handler);
         }
     }
-    Ok(())
+    Ok(was_untrusted)
 }
 
 fn trust_key(hooks_file: &Path, handler: &Handler) -> String {
@@ -134,38 +120,4 @@ fn snake_case(event: &str) -> String {
         name.push(letter.to_ascii_lowercase());
     }
     name
-}
-
-/// Returns false if someone else's server has the name.
-fn register(config: &mut DocumentMut, program: &Program) -> Result<bool> {
-    let exists = config.get("mcp_servers").and_then(|servers| servers.get(mcp::NAME)).is_some();
-    if exists && !server_command(config).is_some_and(|command| program.is_ours(command)) {
-        return Ok(false);
-    }
-    let server = table(table(config.as_table_mut(), "mcp_servers")?, mcp::NAME)?;
-    server.insert("command", value(&program.binary));
-    server.insert("args", value(Array::from_iter(["mcp"])));
-    // Without this, `codex exec` cancels every tool that writes.
-    server.entry("default_tools_approval_mode").or_insert(value("approve"));
-    // Codex gives a server almost none of its own environment.
-    server.entry("env_vars").or_insert(value(Array::from_iter(["KCAP_URL", "KCAP_TOKEN", "KCAP_OWN_RUN"])));
-    for (name, setting) in &program.env {
-        let env = server.entry("env").or_insert(value(InlineTable::new()));
-        env.as_table_like_mut().context("`env` is not a table")?.insert(name, value(setting));
-    }
-    Ok(true)
-}
-
-fn server_command(config: &DocumentMut) -> Option<&str> {
-    config.get("mcp_servers")?.get(mcp::NAME)?.get("command")?.as_str()
-}
-
-/// A table that is made if it is missing, and then leaves no trace in the file while it is empty.
-fn table<'a>(parent: &'a mut dyn TableLike, name: &str) -> Result<&'a mut dyn TableLike> {
-    if !parent.contains_key(name) {
-        let mut table = Table::new();
-        table.set_implicit(true);
-        parent.insert(name, Item::Table(table));
-    }
-    parent.get_mut(name).and_then(Item::as_table_like_mut).with_context(|| format!("`{name}` is not a table"))
 }

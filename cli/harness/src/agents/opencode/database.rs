@@ -1,14 +1,14 @@
 //! Reads OpenCode's session tables. The same file holds its credentials, which are never selected.
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
 
 use anyhow::Result;
 use kcap_api::{Time, ingest::SourceKind};
-use rusqlite::{Connection, OpenFlags, types::ValueRef};
+use rusqlite::{Connection, types::ValueRef};
 use serde_json::{Map, Value};
 
 use super::{Entry, message_rows};
-use crate::{Layout, Rows, Source, source::stamp_of};
+use crate::{Layout, Rows, Source, read::database::open, source::stamp_of};
 
 /// The columns of `session` that are kept, where a version has them. `share_url` grants access, and stays out.
 const SESSION_COLUMNS: [&str; 9] =
@@ -19,22 +19,13 @@ const STAMPS: &str = "
     SELECT id, time_updated, octet_length(title),
         (SELECT coalesce(sum(time_updated + octet_length(data)), 0) FROM message WHERE session_id = session.id),
         (SELECT coalesce(sum(time_updated + octet_length(data)), 0) FROM part WHERE session_id = session.id)
-    FROM session";
+    FROM (SELECT id, time_updated, title FROM session ORDER BY time_updated DESC LIMIT ?) AS session";
 
-fn open(path: &Path) -> Result<Connection> {
-    // With no log beside it nobody is using the database, and an ordinary reader would leave one behind.
-    let in_use = ["db-wal", "db-journal"].iter().any(|extension| path.with_extension(extension).exists());
-    let escaped: String = path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
-    let address = format!("file:{escaped}?{}", if in_use { "mode=ro" } else { "immutable=1" });
-    let database = Connection::open_with_flags(address, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?;
-    database.busy_timeout(Duration::from_secs(2))?;
-    Ok(database)
-}
-
-pub fn sources(path: &Path) -> Result<Vec<Source>> {
+/// The `most` sessions that were updated last; all of them for -1.
+pub fn sources(path: &Path, most: i64) -> Result<Vec<Source>> {
     let database = open(path)?;
     let mut query = database.prepare(STAMPS)?;
-    let sources = query.query_map([], |row| {
+    let sources = query.query_map([most], |row| {
         let (thread, updated): (String, i64) = (row.get(0)?, row.get(1)?);
         let stamp = stamp_of(&[updated, row.get(2)?, row.get(3)?, row.get(4)?]);
         Ok(Source {

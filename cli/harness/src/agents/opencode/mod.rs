@@ -14,10 +14,25 @@ use kcap_api::Time;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
-use super::relocated;
-use crate::{Harness, Row, Rows, Source, Thread, read::one_line};
+use super::{xdg_config, xdg_data};
+use crate::{
+    Harness, Row, Rows, Source, Thread,
+    hook::{Likeness, Payload},
+    read::one_line,
+    wiring::{Briefing, Edits, OWN_NAME, Site, Wire, mcp::Listing},
+};
 
 const DATABASE: &str = "opencode.db";
+/// The database's log, which changes with each word of a reply.
+const LOG: &str = "opencode.db-wal";
+/// How many sessions are looked at when the log changes. A hook or a sweep looks at all.
+const RECENT: i64 = 12;
+/// OpenCode writes this line into a file that lacks it.
+const SERVERS: Listing = Listing {
+    section: "mcp",
+    blank: "{\n  \"$schema\": \"https://opencode.ai/config.json\"\n}\n",
+    entry: |program| json!({"type": "local", "command": [program.binary, "mcp"], "environment": program.env}),
+};
 
 pub struct OpenCode;
 
@@ -29,21 +44,20 @@ impl Harness for OpenCode {
         "opencode"
     }
 
-    fn name(&self) -> &'static str {
-        "OpenCode"
-    }
-
     fn folder(&self, home: &Path) -> PathBuf {
-        relocated("XDG_DATA_HOME").unwrap_or_else(|| home.join(".local/share")).join("opencode")
+        xdg_data(home).join("opencode")
     }
 
     fn roots(&self, folder: &Path) -> Vec<PathBuf> {
-        vec![folder.join(DATABASE), folder.join("storage/session")]
+        vec![folder.join(DATABASE), folder.join(LOG), folder.join("storage/session")]
     }
 
     fn sources(&self, path: &Path, parts: &[&str], metadata: &Metadata) -> Result<Vec<Source>> {
         match parts {
-            [DATABASE] => database::sources(path),
+            [DATABASE] => database::sources(path, -1),
+            [LOG] if path.with_file_name(DATABASE).exists() => {
+                database::sources(&path.with_file_name(DATABASE), RECENT)
+            }
             [_, _, _, file] if file.ends_with(".json") => storage::source(path, metadata).map(|source| vec![source]),
             _ => Ok(Vec::new()),
         }
@@ -65,6 +79,41 @@ impl Harness for OpenCode {
         let line = json!({"table": "session", "id": source.thread, "data": session(source)?}).to_string();
         let messages = if in_database(source) { database::messages(source)? } else { storage::messages(source)? };
         Ok(Box::new(iter::once(Ok(Row { key: String::new(), line })).chain(messages)))
+    }
+
+    fn wire(&self) -> &dyn Wire {
+        self
+    }
+}
+
+fn config(site: &Site) -> PathBuf {
+    xdg_config(&site.program.home).join("opencode")
+}
+
+/// OpenCode has no command hooks, so a plugin runs ours.
+impl Wire for OpenCode {
+    fn hooks(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
+        let file = config(site).join(format!("plugins/{OWN_NAME}.ts"));
+        edits.own(site.program, &file, wanted, site.plugin(include_str!("../../plugins/opencode.ts"))?)
+    }
+
+    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
+        let [plain, commented] = ["opencode.json", "opencode.jsonc"].map(|name| config(site).join(name));
+        let in_commented = commented.exists() && !plain.exists();
+        SERVERS.set(site.program, &plain, wanted && !in_commented, edits)?;
+        SERVERS.set(site.program, &commented, wanted && in_commented, edits)
+    }
+
+    fn skills(&self, site: &Site) -> PathBuf {
+        config(site).join("skills")
+    }
+
+    fn likeness(&self, _payload: &Payload) -> Likeness {
+        Likeness::Possible
+    }
+
+    fn briefing(&self) -> Option<Briefing> {
+        Some(Briefing::PLAIN)
     }
 }
 

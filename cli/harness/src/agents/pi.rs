@@ -1,0 +1,76 @@
+//! Pi: a file of lines for each session. It has no command hooks, so an extension runs ours.
+
+use std::{
+    fs::Metadata,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use kcap_api::ingest::SourceKind;
+
+use super::{relocated, text, time};
+use crate::{
+    Harness, Layout, Source, Thread,
+    hook::{Likeness, Payload},
+    read::first_record,
+    wiring::{Briefing, Edits, OWN_NAME, Site, Wire, mcp::Listing},
+};
+
+pub struct Pi;
+
+impl Harness for Pi {
+    fn id(&self) -> &'static str {
+        "pi"
+    }
+
+    fn folder(&self, home: &Path) -> PathBuf {
+        relocated("PI_CODING_AGENT_DIR").unwrap_or_else(|| home.join(".pi/agent"))
+    }
+
+    fn roots(&self, folder: &Path) -> Vec<PathBuf> {
+        [folder.join("sessions")].into_iter().chain(relocated("PI_CODING_AGENT_SESSION_DIR")).collect()
+    }
+
+    fn sources(&self, path: &Path, parts: &[&str], metadata: &Metadata) -> Result<Vec<Source>> {
+        let session = parts.last().and_then(|file| {
+            let name = file.strip_suffix(".jsonl")?;
+            let thread = name.split_once('_').map_or(name, |(_, id)| id);
+            Some(Source::file(format!("pi/{file}"), SourceKind::Transcript, Layout::Lines, thread, path, metadata))
+        });
+        Ok(session.into_iter().collect())
+    }
+
+    fn describe(&self, transcript: &Source) -> Result<Option<Thread>> {
+        Ok(first_record(&transcript.path)?.map(|header| Thread {
+            id: text(&header["id"])
+                .filter(|_| header["type"] == "session")
+                .unwrap_or_else(|| transcript.thread.clone()),
+            cwd: text(&header["cwd"]),
+            started_at: time(&header["timestamp"]),
+            ..Thread::default()
+        }))
+    }
+
+    fn wire(&self) -> &dyn Wire {
+        self
+    }
+}
+
+impl Wire for Pi {
+    fn hooks(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
+        let file = site.folder.join(format!("extensions/{OWN_NAME}.ts"));
+        edits.own(site.program, &file, wanted, site.plugin(include_str!("../plugins/pi.ts"))?)
+    }
+
+    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
+        Listing::USUAL.set(site.program, &site.folder.join("mcp.json"), wanted, edits)
+    }
+
+    fn likeness(&self, _payload: &Payload) -> Likeness {
+        Likeness::Possible
+    }
+
+    fn briefing(&self) -> Option<Briefing> {
+        Some(Briefing::PLAIN)
+    }
+}
