@@ -1,13 +1,20 @@
 //! Calls to the server's REST API.
 
-use std::{env, time::Duration};
+mod destination;
+mod enrolment;
+
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use kcap_api::{Refusal, status::Scope};
-use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, redirect};
 use serde::{Serialize, de::DeserializeOwned};
 use url::Url;
 
+pub use self::{
+    destination::{DEFAULT_PROFILE, Destination, parse_address},
+    enrolment::Enrolment,
+};
 use crate::{config::Config, installation, paths::Paths};
 
 #[derive(Clone)]
@@ -29,24 +36,26 @@ impl Client {
     /// A client of the configured server, with the least token that the caller needs. A local server that has died is
     /// started again, and the first request waits for it.
     pub fn new(paths: &Paths, scope: Scope) -> Result<Self> {
-        let url = match env::var("KCAP_URL") {
-            Ok(url) if !url.is_empty() => url,
-            _ => {
-                let url = Config::load(paths)?.server_url.context(installation::NOT_SET_UP)?;
-                installation::require_running(paths, &url)?;
-                url
-            }
-        };
-        let token = match env::var("KCAP_TOKEN") {
-            Ok(token) if !token.is_empty() => token,
-            _ => paths.read_token(scope)?,
-        };
-        Self::at(&url, token.trim())
+        let server = Destination::of_commands(&Config::load(paths)?)?;
+        installation::require_running(paths, &server.url)?;
+        Self::to(paths, &server, scope)
     }
 
+    /// Unlike [`Self::new`], this neither starts a server nor waits for one.
+    pub fn to(paths: &Paths, server: &Destination, scope: Scope) -> Result<Self> {
+        Self::allowing_http(&server.url, &server.token(paths, scope)?, server.allow_http)
+    }
+
+    /// A client of a server on loopback or behind TLS.
     pub fn at(url: &str, token: &str) -> Result<Self> {
-        let base: Url = url.parse().with_context(|| format!("{url} is not a server's address"))?;
-        let mut http = reqwest::Client::builder().connect_timeout(Duration::from_secs(5));
+        Self::allowing_http(url, token, false)
+    }
+
+    fn allowing_http(url: &str, token: &str, allow_http: bool) -> Result<Self> {
+        let base = parse_address(url, allow_http)?;
+        // A redirect could lead sessions to an address that nobody agreed to.
+        let mut http =
+            reqwest::Client::builder().connect_timeout(Duration::from_secs(5)).redirect(redirect::Policy::none());
         if base.scheme() == "http" {
             // Loading the system's certificates takes longer than most commands, and a proxy must not see the token.
             http = http.tls_certs_only([]).no_proxy();
@@ -87,7 +96,11 @@ impl Client {
     pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
         let response = request.send().await.map_err(|error| {
             let cause = if error.is_timeout() { "did not answer in time" } else { "is not answering" };
-            anyhow!("the server at {} {cause}; see `kcap local status`", self.base.origin().ascii_serialization())
+            let server = self.base.origin().ascii_serialization();
+            match destination::is_loopback(&self.base) && self.base.scheme() == "http" {
+                true => anyhow!("the server at {server} {cause}; see `kcap local status`"),
+                false => anyhow!("the server at {server} {cause}: {}", anyhow::Error::from(error).root_cause()),
+            }
         })?;
         let status = response.status();
         if status.is_success() {

@@ -1,6 +1,6 @@
 //! `config.toml`: the settings that a person chooses.
 
-use std::{fs, io::ErrorKind};
+use std::{collections::BTreeMap, fs, io::ErrorKind};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,13 @@ use crate::paths::{Paths, write_private};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// The server that this machine records into.
     pub server_url: Option<String>,
+    pub allow_http: bool,
+    /// The profile that commands talk to, if not that server.
+    pub profile: Option<String>,
+    /// The server deletes sessions that have been silent for longer; 0 keeps them all.
+    pub retention_days: u16,
     pub excluded_paths: Vec<String>,
     pub allowed_paths: Vec<String>,
     pub excluded_repos: Vec<String>,
@@ -26,6 +32,7 @@ pub struct Config {
     /// Empty for the default set.
     pub mcp_groups: Vec<String>,
     pub cwd_remap: Vec<Remap>,
+    pub profiles: BTreeMap<String, Profile>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -33,6 +40,14 @@ pub struct Config {
 pub struct Remap {
     pub from: String,
     pub to: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Profile {
+    pub server_url: String,
+    #[serde(default)]
+    pub allow_http: bool,
 }
 
 impl Config {

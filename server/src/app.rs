@@ -3,12 +3,22 @@
 use std::{ops::Deref, path::PathBuf, sync::Arc, time::Duration};
 
 use kcap_api::{Time, embedding::Provider};
-use kcap_transcript::redact::Redactor;
 use sqlx::{PgPool, postgres::PgConnectOptions};
 use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{Result, access::Keys, db, search::Indexes, upkeep::Traffic, usage::PriceBook};
+use crate::{
+    Result,
+    access::Keys,
+    custody::{self, Redactor},
+    db,
+    search::Indexes,
+    upkeep::Traffic,
+    usage::PriceBook,
+};
+
+/// How many requests of records are held in memory at once.
+pub(crate) const INGEST_SLOTS: u32 = 4;
 
 pub struct Settings {
     pub database: PgConnectOptions,
@@ -21,8 +31,8 @@ pub struct Settings {
     pub embeddings: Option<Provider>,
     /// The provider before it, which answers searches until history is embedded again.
     pub previous_embeddings: Option<Provider>,
-    /// Names besides loopback's by which clients may reach the server.
-    pub public_hosts: Vec<String>,
+    /// The address besides loopback's by which clients may reach the server.
+    pub public_url: Option<url::Url>,
     pub config_file: PathBuf,
     /// The installation's folder.
     pub root: PathBuf,
@@ -40,7 +50,7 @@ pub struct State {
     pub head: watch::Sender<i64>,
     pub stopping: CancellationToken,
     pub(crate) epoch: String,
-    pub(crate) writer: Arc<Mutex<()>>,
+    pub(crate) writer: Arc<Mutex<PgPool>>,
     pub(crate) ingest_slots: Semaphore,
     pub(crate) rebuild_due: Notify,
     pub(crate) keys: Keys,
@@ -48,10 +58,9 @@ pub struct State {
     pub(crate) indexes: Indexes,
     pub(crate) traffic: Traffic,
     pub(crate) tasks: TaskTracker,
-    pub(crate) custody: crate::custody::State,
+    pub(crate) custody: custody::State,
     pub(crate) hosting: crate::hosting::State,
     pub(crate) intelligence: crate::intelligence::State,
-    redactor: Redactor,
 }
 
 impl Deref for App {
@@ -65,6 +74,7 @@ impl Deref for App {
 impl App {
     /// Connects, migrates and starts the background work.
     pub async fn start(settings: Settings) -> anyhow::Result<Self> {
+        kcap_search::memory::share_arenas();
         let db = db::connect(settings.database.clone()).await?;
         let (epoch, last_change) = sqlx::query_as("select epoch, last_change from archive").fetch_one(&db).await?;
         let app = Self(Arc::new(State {
@@ -72,8 +82,8 @@ impl App {
             head: watch::Sender::new(last_change),
             stopping: CancellationToken::new(),
             epoch,
-            writer: Arc::default(),
-            ingest_slots: Semaphore::new(4),
+            writer: Arc::new(Mutex::new(db::writer(&db))),
+            ingest_slots: Semaphore::new(INGEST_SLOTS as usize),
             rebuild_due: Notify::new(),
             keys: Keys::load(&db).await?,
             prices: PriceBook::default(),
@@ -83,7 +93,6 @@ impl App {
             custody: Default::default(),
             hosting: Default::default(),
             intelligence: Default::default(),
-            redactor: Redactor::default(),
             db,
             settings,
         }));
@@ -91,13 +100,14 @@ impl App {
             tracing::error!("{error}");
         }
         crate::search::adopt_model(&app).await?;
+        custody::settle(&app).await?;
         crate::start_background_work(&app);
         Ok(app)
     }
 
     /// What removes secrets from anything that is about to be stored.
     pub fn redactor(&self) -> &Redactor {
-        &self.redactor
+        &self.custody.redactor
     }
 
     /// Runs background work until it finishes or the server stops. After a failure or a panic it starts again.

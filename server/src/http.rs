@@ -22,7 +22,7 @@ use utoipa::openapi::{
 };
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 
-use crate::{ApiError, App, access, upkeep};
+use crate::{ApiError, App, access, custody, upkeep};
 
 /// The largest body of any request but one of records.
 const MAX_BODY_BYTES: usize = 8 << 20;
@@ -69,7 +69,12 @@ fn document() -> OpenApi {
 
 impl App {
     /// Serves the API and `pages` until `stop` is cancelled, then ends the background work and disconnects.
-    pub async fn serve(self, listener: TcpListener, pages: Router<App>, stop: CancellationToken) -> anyhow::Result<()> {
+    pub async fn serve(
+        self,
+        listeners: Vec<TcpListener>,
+        pages: Router<App>,
+        stop: CancellationToken,
+    ) -> anyhow::Result<()> {
         let described =
             get(async || axum::Json(document())).route_layer(middleware::from_fn(|request: Request, next: Next| {
                 access::require(Scope::Agent, request, next)
@@ -93,6 +98,7 @@ impl App {
             .layer(CatchPanicLayer::custom(|_| {
                 ApiError::internal("kcap failed; see `kcap local logs`").into_response()
             }))
+            .layer(middleware::from_fn_with_state(self.clone(), custody::count_request))
             // The path alone: a query holds search words and sign-in codes.
             .layer(
                 TraceLayer::new_for_http()
@@ -101,8 +107,10 @@ impl App {
             )
             .with_state(self.clone());
 
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let serving = axum::serve(listener, router).with_graceful_shutdown(stop.clone().cancelled_owned());
+        let serving = futures_util::future::try_join_all(listeners.into_iter().map(|listener| {
+            let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+            axum::serve(listener, router.clone()).with_graceful_shutdown(stop.clone().cancelled_owned()).into_future()
+        }));
         let grace = async {
             stop.cancelled().await;
             self.stopping.cancel();
@@ -111,12 +119,13 @@ impl App {
         tokio::select! {
             biased;
             () = grace => tracing::warn!("stopped with requests unanswered"),
-            served = serving => served?,
+            served = serving => drop(served?),
         }
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;
-        let _ = tokio::time::timeout(Duration::from_secs(2), self.db.close()).await;
+        let disconnect = async { tokio::join!(self.db.close(), async { self.writer.lock().await.close().await }) };
+        let _ = tokio::time::timeout(Duration::from_secs(2), disconnect).await;
         Ok(())
     }
 }

@@ -13,15 +13,15 @@ use serde_json::Value;
 
 use crate::support::installation::{Installation, UNATTENDED, eventually};
 
-fn server_pid(kcap: &Installation) -> i64 {
+pub fn server_pid(kcap: &Installation) -> i64 {
     kcap.status()["server_pid"].as_i64().expect("the server is running")
 }
 
-fn signal(pid: i64, signal: Signal) {
+pub fn signal(pid: i64, signal: Signal) {
     kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
 }
 
-fn kill_server(kcap: &Installation) {
+pub fn kill_server(kcap: &Installation) {
     signal(server_pid(kcap), Signal::KILL);
     eventually("the server is gone", || {
         let status = kcap.status();
@@ -29,11 +29,11 @@ fn kill_server(kcap: &Installation) {
     });
 }
 
-fn wait_until_ready(kcap: &Installation) {
+pub fn wait_until_ready(kcap: &Installation) {
     eventually("the server is ready", || (kcap.status()["condition"] == "ready").then_some(()));
 }
 
-fn events(output: &Output) -> Vec<Value> {
+pub fn events(output: &Output) -> Vec<Value> {
     String::from_utf8_lossy(&output.stdout).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
@@ -45,6 +45,6 @@ fn setup_events(kcap: &Installation, flags: &[&str]) -> Vec<Value> {
 }
 
 #[track_caller]
-fn event<'a>(events: &'a [Value], name: &str) -> &'a Value {
+pub fn event<'a>(events: &'a [Value], name: &str) -> &'a Value {
     events.iter().find(|event| event["event"] == name).unwrap_or_else(|| panic!("no {name} in {events:#?}"))
 }

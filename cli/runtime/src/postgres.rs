@@ -28,6 +28,8 @@ const SETTINGS: &[&str] = &[
     "work_mem=8MB",
     "maintenance_work_mem=32MB",
     "max_connections=20",
+    // A restore drops and creates every object in one transaction.
+    "max_locks_per_transaction=256",
     "huge_pages=off",
     // Processes.
     "io_method=sync",

@@ -92,19 +92,21 @@ fn setting(config: &Config, key: &str) -> Result<(Value, String)> {
 fn parse(paths: &Paths, key: &str, values: &[String]) -> Result<Item> {
     let (default, _) = setting(&Config::default(), key)?;
     ensure!(key != "cwd_remap", "change cwd_remap with `kcap remap`");
+    ensure!(!key.starts_with("profile"), "change profiles with `kcap profile` and `kcap use`");
+    // The saved tokens would go to the new address.
+    ensure!(key != "server_url", "choose the server with `kcap setup --local` or `kcap setup --server-url URL`");
     if default.is_array() {
         let items = values.iter().flat_map(|value| value.split(',')).map(str::trim).filter(|item| !item.is_empty());
         let written = |item| if key.ends_with("_paths") { absolute(paths, item) } else { Ok(str::to_owned(item)) };
         return Ok(toml_edit::value(items.map(written).collect::<Result<Array>>()?));
     }
     let [value] = values else { bail!("{key} takes one value") };
-    if key == "server_url" {
-        let is_web = value.parse::<url::Url>().is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        ensure!(is_web, "{value} is not a server's address, such as http://127.0.0.1:9473");
-    }
     Ok(toml_edit::value(match default {
         Value::Bool(_) => {
             value.to_lowercase().parse::<bool>().ok().with_context(|| format!("{key} is true or false"))?.into()
+        }
+        Value::Number(_) => {
+            i64::from(value.parse::<u16>().ok().with_context(|| format!("{key} is a whole number"))?).into()
         }
         _ => toml_edit::Value::from(value),
     }))

@@ -1,20 +1,28 @@
 //! `kcap status`.
 
-use std::{env, process::ExitCode, time::Duration};
+use std::{process::ExitCode, time::Duration};
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use kcap_api::{
     Time,
+    custody::Bearer,
     status::{Scope, ServerStatus, Unread},
     text::counted,
 };
 use kcap_harness::Wiring;
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use serde::Serialize;
 
 use super::block_on;
-use crate::{client::Client, config::Config, installation::overview::Overview, output, paths::Paths, recorder::Agent};
+use crate::{
+    client::{Client, Destination, Refused},
+    config::Config,
+    installation::{Installation, Role, lifecycle::RunFiles, overview::Overview},
+    output,
+    paths::Paths,
+    recorder::Agent,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits 0 if the server answers.")]
@@ -33,6 +41,10 @@ struct Status {
     server: Option<ServerStatus>,
     /// Why there is no `server`.
     error: Option<String>,
+    /// Set if the server takes this machine's records and shows it nothing.
+    machine: Option<String>,
+    /// Set on a machine that records into another.
+    recorder_running: Option<bool>,
     agents: Vec<AgentRow>,
 }
 
@@ -41,7 +53,7 @@ struct AgentRow {
     id: &'static str,
     name: &'static str,
     detected: bool,
-    /// `None` for an agent that can only be imported, or whose settings cannot be read.
+    /// `None` for an agent whose settings cannot be read.
     wiring: Option<Wiring>,
     wiring_error: Option<String>,
     sessions: i64,
@@ -51,7 +63,7 @@ struct AgentRow {
 impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         if self.unread {
-            let unread: Vec<Unread> = block_on(ask(paths, "unread"))?;
+            let unread: Vec<Unread> = block_on(ask(paths, &["unread"]))?;
             if self.json {
                 output::json(&unread)?
             } else {
@@ -59,23 +71,32 @@ impl Args {
             }
             return Ok(ExitCode::SUCCESS);
         }
-        let answer = block_on(ask::<ServerStatus>(paths, "status"));
-        let (error, server) = (answer.as_ref().err().map(|error| format!("{error:#}")), answer.ok());
+        let answer = block_on(ask::<ServerStatus>(paths, &["status"]));
+        // A token that may only record is told nothing of what is stored, and that is no fault.
+        let is_forbidden = |error: &anyhow::Error| {
+            error.downcast_ref::<Refused>().is_some_and(|no| no.status == StatusCode::FORBIDDEN)
+        };
+        let bearer = answer.as_ref().is_err_and(is_forbidden).then(|| block_on(ask::<Bearer>(paths, &["me", "token"])));
+        let machine = bearer.and_then(Result::ok).map(|bearer| bearer.machine.unwrap_or_else(|| "this machine".into()));
+        let error = answer.as_ref().err().filter(|_| machine.is_none()).map(|error| format!("{error:#}"));
+        let server = answer.ok();
         let agents = Agent::all(paths).iter().map(|agent| AgentRow::of(agent, paths, server.as_ref())).collect();
-        let server_url = env::var("KCAP_URL").ok().filter(|url| !url.is_empty()).or(Config::load(paths)?.server_url);
-        let status = Status { server_url, server, error, agents };
+        let server_url = Destination::of_commands(&Config::load(paths)?).ok().map(|server| server.url);
+        let records_elsewhere = Installation::find_either(paths)?.is_some_and(|found| found.role == Role::Recorder);
+        let recorder_running = records_elsewhere.then(|| RunFiles::of(paths).server_is_running());
+        let status = Status { server_url, server, error, machine, recorder_running, agents };
         if self.json {
             output::json(&status)?
         } else {
             status.overview().print()?
         }
-        Ok(if status.server.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if status.error.is_none() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
-async fn ask<T: serde::de::DeserializeOwned>(paths: &Paths, route: &str) -> Result<T> {
+async fn ask<T: serde::de::DeserializeOwned>(paths: &Paths, route: &[&str]) -> Result<T> {
     let client = Client::new(paths, Scope::Agent)?;
-    client.fetch(client.request(Method::GET, &["api", route]).timeout(Duration::from_secs(20))).await
+    client.fetch(client.request(Method::GET, &[&["api"], route].concat()).timeout(Duration::from_secs(20))).await
 }
 
 impl Status {
@@ -88,7 +109,13 @@ impl Status {
         if let Some(error) = &self.error {
             overview.row("Server", error);
         }
-        for agent in self.agents.iter().filter(|agent| agent.detected || agent.sessions > 0) {
+        if let (Some(machine), Some(url)) = (&self.machine, &self.server_url) {
+            overview.row("Server", format_args!("{url} takes records from {machine}"));
+        }
+        if let Some(running) = self.recorder_running {
+            overview.row("Recorder", if running { "running" } else { "not running; run `kcap watch --start`" });
+        }
+        for agent in self.agents.iter().filter(|agent| agent.is_known()) {
             overview.row(agent.name, agent.describe());
         }
         overview
@@ -98,22 +125,25 @@ impl Status {
 impl AgentRow {
     fn of(agent: &Agent, paths: &Paths, server: Option<&ServerStatus>) -> Self {
         let stored = server.and_then(|server| server.agents.iter().find(|stored| stored.vendor.as_str() == agent.id()));
-        let wiring = agent.can_wire().then(|| agent.wiring(paths)).transpose();
+        let wiring = agent.wiring(paths);
         Self {
             id: agent.id(),
             name: agent.name(),
             detected: agent.detected(),
             wiring_error: wiring.as_ref().err().map(|error| format!("{error:#}")),
-            wiring: wiring.ok().flatten(),
+            wiring: wiring.ok(),
             sessions: stored.map_or(0, |stored| stored.sessions),
             last_recorded_at: stored.map(|stored| stored.last_recorded_at),
         }
     }
 
+    fn is_known(&self) -> bool {
+        self.detected || self.sessions > 0 || !matches!(self.wiring, Some(Wiring::Unwired))
+    }
+
     fn describe(&self) -> String {
         let state = match (&self.wiring, &self.wiring_error) {
-            (_, Some(error)) => error.clone(),
-            (None, _) => "import only".to_owned(),
+            (None, error) => error.clone().unwrap_or_default(),
             (Some(Wiring::Wired), _) => "recording".to_owned(),
             (Some(wiring @ Wiring::Disabled), _) => wiring.to_string(),
             (Some(wiring), _) => format!("{wiring} (`kcap plugin install --{}`)", self.id),

@@ -65,3 +65,12 @@ pub fn link(paths: &Paths) -> Option<String> {
         )),
     }
 }
+
+/// Removes the link, if it is still ours.
+pub fn unlink(paths: &Paths) -> Result<()> {
+    let link = paths.home.join(".local/bin/kcap");
+    if fs::read_link(&link).is_ok_and(|target| target == paths.binary()) {
+        fs::remove_file(&link).with_context(|| format!("cannot remove {}", link.display()))?;
+    }
+    Ok(())
+}

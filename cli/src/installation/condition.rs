@@ -16,6 +16,7 @@ use serde::Serialize;
 use super::{
     Installation, cluster,
     lifecycle::{RunFiles, is_ready},
+    upgrade::Journal,
 };
 use crate::{client::Client, paths::Paths};
 
@@ -47,6 +48,9 @@ pub enum Condition {
     /// A server was killed, and its Postgres runs on.
     OrphanedPostgres,
     SetupInterrupted,
+    UpgradeInterrupted,
+    /// Its data is kept.
+    Uninstalled,
     NotInstalled,
 }
 
@@ -55,7 +59,8 @@ impl Condition {
         let files = RunFiles::of(paths);
         let busy = lock::is_held(&files.turn_lock);
         let Some(installation) = installation else { return if busy { Self::Busy } else { Self::NotInstalled } };
-        if files.server_is_running() {
+        // A command that works on the database holds the server's lock too.
+        if files.server_is_running() && !(busy && files.server_pid().is_none()) {
             if !is_ready(installation).await {
                 return Self::Starting;
             }
@@ -66,6 +71,10 @@ impl Condition {
         }
         if busy {
             Self::Busy
+        } else if installation.uninstalled {
+            Self::Uninstalled
+        } else if Journal::of(paths).stage().is_some() {
+            Self::UpgradeInterrupted
         } else if !installation.committed {
             Self::SetupInterrupted
         } else if let Some(taken) = PortTaken::check(installation.port) {
@@ -101,6 +110,8 @@ impl Condition {
             Self::Failed { .. } => "see `kcap local logs`, fix the cause, then run `kcap local start`",
             Self::PortTaken(_) => PORT_REMEDY,
             Self::OrphanedPostgres => "run `kcap local start` to replace it, or `kcap local stop` to end it",
+            Self::UpgradeInterrupted => "run `kcap local start`, which finishes or undoes it",
+            Self::Uninstalled => "run `kcap setup --local` to bring it back, or `kcap local uninstall --purge`",
             Self::SetupInterrupted | Self::NotInstalled => "run `kcap setup --local`",
         })
     }
@@ -120,6 +131,8 @@ impl fmt::Display for Condition {
             Self::PortTaken(taken) => write!(f, "not running: {}", taken.fact()),
             Self::OrphanedPostgres => f.write_str("not running, but an earlier server's Postgres still is"),
             Self::SetupInterrupted => f.write_str("not fully installed: setup did not finish"),
+            Self::UpgradeInterrupted => f.write_str("not running: an upgrade was interrupted"),
+            Self::Uninstalled => f.write_str("uninstalled, with its data kept"),
             Self::NotInstalled => f.write_str("not installed"),
         }
     }

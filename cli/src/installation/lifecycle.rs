@@ -14,7 +14,13 @@ use reqwest::Method;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::sleep;
 
-use super::{Installation, cluster, condition::PortTaken, log, server};
+use super::{
+    Installation, Role, cluster,
+    condition::PortTaken,
+    log,
+    report::Report,
+    upgrade::{Journal, Upgrade},
+};
 use crate::{
     client::Client,
     paths::{Paths, create_private_dir},
@@ -71,13 +77,37 @@ impl RunFiles {
 
 /// The right to change the installation, which commands hold one at a time.
 pub struct Turn<'a> {
-    paths: &'a Paths,
+    pub paths: &'a Paths,
     files: RunFiles,
     _lock: File,
 }
 
 impl<'a> Turn<'a> {
+    /// Waits for the turn, and first finishes or undoes an interrupted upgrade.
     pub async fn take(paths: &'a Paths) -> Result<Self> {
+        let turn = Self::wait_for(paths).await?;
+        turn.recover().await?;
+        Ok(turn)
+    }
+
+    /// The turn, with a local installation whose server can be started.
+    pub async fn with_installation(paths: &'a Paths) -> Result<(Self, Installation)> {
+        // Taking a turn would create the root.
+        Installation::load(paths)?;
+        let (turn, installation) = (Self::take(paths).await?, Installation::load(paths)?);
+        installation.check_complete()?;
+        Ok((turn, installation))
+    }
+
+    pub async fn recover(&self) -> Result<()> {
+        let journal = Journal::of(self.paths);
+        if journal.stage().is_none() {
+            return journal.clear();
+        }
+        Upgrade::new(self, &Installation::load(self.paths)?, Report { json: false }).recover().await
+    }
+
+    pub async fn wait_for(paths: &'a Paths) -> Result<Self> {
         let files = RunFiles::of(paths);
         create_private_dir(&paths.run())?;
         let mut taken = lock::take(&files.turn_lock, Duration::from_secs(2)).await?;
@@ -94,7 +124,9 @@ impl<'a> Turn<'a> {
         let _ = fs::remove_file(&self.files.stopped);
         if !self.files.server_is_running() {
             let _ = fs::remove_file(&self.files.failure);
-            if let Some(taken) = PortTaken::check(installation.port) {
+            if installation.role == Role::Server
+                && let Some(taken) = PortTaken::check(installation.port)
+            {
                 return Err(taken.into());
             }
             // The supervisor may be out of reach, as it is under `su`.
@@ -105,12 +137,12 @@ impl<'a> Turn<'a> {
         self.wait_until_ready(installation).await
     }
 
-    async fn wait_until_ready(&self, installation: &Installation) -> Result<()> {
+    pub async fn wait_until_ready(&self, installation: &Installation) -> Result<()> {
         let (since, mut seen) = (Instant::now(), false);
         while since.elapsed() < READY_PATIENCE {
             if self.files.server_pid().is_some() {
                 seen = true;
-                if is_ready(installation).await {
+                if installation.role == Role::Recorder || is_ready(installation).await {
                     return Ok(());
                 }
             } else if let Some(failure) = self.files.last_failure().filter(|_| !self.files.server_is_running()) {
@@ -164,15 +196,25 @@ pub async fn is_ready(installation: &Installation) -> bool {
 /// Starts a server that has died, and does not wait for it. While the server runs this costs one look at a lock.
 pub fn revive_if_down(paths: &Paths) {
     let files = RunFiles::of(paths);
-    if files.server_is_running() || files.stopped.exists() || files.failed_just_now() || lock::is_held(&files.turn_lock)
-    {
+    if files.server_is_running() || files.stopped.exists() || lock::is_held(&files.turn_lock) {
         return;
     }
-    if let Ok(Some(installation @ Installation { committed: true, .. })) = Installation::find(paths) {
-        let service = installation.service.as_ref();
-        // A hook has nobody to tell. `kcap local status` shows a server that stays down.
-        let _ = spawn(service.map_or_else(|| server_command(paths, &installation), |service| service.nudge()));
-    }
+    let Ok(Some(installation @ Installation { committed: true, uninstalled: false, .. })) =
+        Installation::find_either(paths)
+    else {
+        return;
+    };
+    let command = if Journal::of(paths).stage().is_some() {
+        let mut command = Command::new(paths.binary());
+        command.args(["local", "recover"]);
+        command
+    } else if files.failed_just_now() {
+        return;
+    } else {
+        installation.service.as_ref().map_or_else(|| server_command(paths, &installation), |service| service.nudge())
+    };
+    // A hook has nobody to tell. `kcap local status` shows a server that stays down.
+    let _ = spawn(command);
 }
 
 /// If `url` is the local server's, sees that the server listens there, so that no token goes to another program.
@@ -181,13 +223,18 @@ pub fn require_running(paths: &Paths, url: &str) -> Result<()> {
     if files.server_pid().is_some() {
         return Ok(());
     }
-    let Some(installation) = Installation::find(paths)?.filter(|found| found.url() == url) else { return Ok(()) };
-    ensure!(installation.committed, "setup did not finish; run `kcap setup --local` again");
+    let Some(installation) = Installation::find(paths)?.filter(|found| found.url() == url) else {
+        // Whatever runs here, a recorder for instance, need not be waited for.
+        revive_if_down(paths);
+        return Ok(());
+    };
+    installation.check_complete()?;
+    let is_recovering = Journal::of(paths).stage().is_some();
     let (since, mut revived) = (Instant::now(), false);
     while files.server_pid().is_none() {
         if !lock::is_held(&files.turn_lock) {
             ensure!(!files.stopped.exists(), "the server is stopped; run `kcap local start`");
-            if let Some(failure) = files.last_failure().filter(|_| files.failed_just_now()) {
+            if let Some(failure) = files.last_failure().filter(|_| files.failed_just_now() && !is_recovering) {
                 bail!("the server cannot start: {failure}");
             }
             if !std::mem::replace(&mut revived, true) {
@@ -202,7 +249,7 @@ pub fn require_running(paths: &Paths, url: &str) -> Result<()> {
 
 fn server_command(paths: &Paths, installation: &Installation) -> Command {
     let mut command = Command::new(paths.binary());
-    command.args(server::BACKGROUND_ARGS).env_clear().envs(&installation.environment);
+    command.args(installation.role.background_args()).env_clear().envs(&installation.environment);
     command
 }
 

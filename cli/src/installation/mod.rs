@@ -1,19 +1,25 @@
 //! The local installation and its server process.
 //!
 //! [`Installation`] is what setup decided. [`server`] is the process that runs it, [`lifecycle`] starts and stops that
-//! process, directly or through a [`service`], and [`condition`] says how it is.
+//! process, directly or through a [`service`], and [`condition`] says how it is. A machine that records into another
+//! has an installation too, whose [`process`] is the recorder alone.
 
 pub mod binary;
 pub mod condition;
+pub mod database;
 pub mod embeddings;
 pub mod lifecycle;
 pub mod log;
+pub mod network;
 pub mod ollama;
 pub mod overview;
+pub mod process;
+pub mod removal;
 pub mod report;
 pub mod server;
 pub mod service;
 pub mod setup;
+pub mod upgrade;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -22,21 +28,25 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use kcap_runtime::Cluster;
 use serde::{Deserialize, Serialize};
 
 pub use self::lifecycle::{require_running, revive_if_down};
-use self::{embeddings::Embedder, service::Service};
+use self::{embeddings::Embedder, network::Network, service::Service};
 use crate::paths::{Paths, write_private};
 
 pub const NOT_SET_UP: &str = "kcap is not set up; run `kcap setup --local`";
+const USUAL_PORT: u16 = 9473;
 
 /// Kept in a private file, since a database's address may hold a password.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Installation {
     pub id: String,
+    pub role: Role,
     pub port: u16,
+    pub network: Network,
     /// Someone else's Postgres, in place of the private cluster.
     pub database_url: Option<String>,
     pub service: Option<Service>,
@@ -48,10 +58,39 @@ pub struct Installation {
     pub answers: Answers,
     /// Whether setup has ever seen the server ready.
     pub committed: bool,
+    /// Its program is gone, and its data kept.
+    pub uninstalled: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    #[default]
+    Server,
+    /// It records into another machine's server.
+    Recorder,
+}
+
+impl Role {
+    /// How a service or another kcap runs the installation's process.
+    pub fn background_args(self) -> &'static [&'static str] {
+        match self {
+            Self::Server => &["local", "serve", "--background"],
+            Self::Recorder => &["watch", "--background"],
+        }
+    }
+
+    fn record_file(self, paths: &Paths) -> PathBuf {
+        match self {
+            Self::Server => paths.data().join("installation.json"),
+            Self::Recorder => paths.root.join("recorder.json"),
+        }
+    }
 }
 
 /// What a setup that cannot ask repeats.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Answers {
     pub no_service: bool,
     /// The agents that setup has wired, or was told not to.
@@ -62,8 +101,18 @@ pub struct Answers {
 }
 
 impl Installation {
+    /// The local server's.
     pub fn find(paths: &Paths) -> Result<Option<Self>> {
-        let file = record_file(paths);
+        Self::read(paths, Role::Server)
+    }
+
+    /// The local server's, or else the recorder's.
+    pub fn find_either(paths: &Paths) -> Result<Option<Self>> {
+        Self::find(paths)?.map_or_else(|| Self::read(paths, Role::Recorder), |found| Ok(Some(found)))
+    }
+
+    fn read(paths: &Paths, role: Role) -> Result<Option<Self>> {
+        let file = role.record_file(paths);
         match fs::read(&file) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             bytes => {
@@ -79,7 +128,14 @@ impl Installation {
     }
 
     pub fn save(&self, paths: &Paths) -> Result<()> {
-        write_private(&record_file(paths), serde_json::to_vec_pretty(self)?)
+        write_private(&self.role.record_file(paths), serde_json::to_vec_pretty(self)?)
+    }
+
+    /// Fails unless its server can be started.
+    pub fn check_complete(&self) -> Result<()> {
+        ensure!(!self.uninstalled, "the server is uninstalled; `kcap setup --local` brings it back with its data");
+        ensure!(self.committed, "setup did not finish; run `kcap setup --local` again");
+        Ok(())
     }
 
     /// The installation, once its server listens. A server that has died is started again.
@@ -95,10 +151,6 @@ impl Installation {
     }
 }
 
-fn record_file(paths: &Paths) -> PathBuf {
-    paths.data().join("installation.json")
-}
-
 pub fn cluster(paths: &Paths) -> Cluster {
     Cluster::new(paths.data().join("postgres"), paths.run())
 }
@@ -111,8 +163,11 @@ fn server_environment(paths: &Paths) -> BTreeMap<String, String> {
         "CLAUDE_CONFIG_DIR",
         "CODEX_HOME",
         "GEMINI_CLI_HOME",
+        "PI_CODING_AGENT_SESSION_DIR",
         "XDG_CONFIG_HOME",
         "XDG_DATA_HOME",
+        "HTTPS_PROXY",
+        "NO_PROXY",
         "SSL_CERT_FILE",
         "SSL_CERT_DIR",
         "KCAP_LOG",

@@ -1,4 +1,4 @@
-//! What setup and fetch tell a person, and with `--json` a program.
+//! What setup, fetch and upgrade tell a person, and with `--json` a program.
 
 use std::{
     fmt::Display,
@@ -23,6 +23,7 @@ use crate::output;
 pub enum Step {
     Server,
     Harnesses,
+    Intelligence,
     Import,
 }
 
@@ -39,6 +40,9 @@ pub enum Code {
     StartFailed,
     Cancelled,
     SetupFailed,
+    VerificationFailed,
+    SnapshotFailed,
+    CommitFailed,
 }
 
 /// Why search by meaning was not set up.
@@ -139,7 +143,8 @@ pub enum Event {
     },
     Done {
         server_url: String,
-        sign_in_url: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        sign_in_url: Option<String>,
     },
     Fetched {
         version: &'static str,
@@ -148,6 +153,41 @@ pub enum Event {
     NothingToDo {
         version: &'static str,
         path: PathBuf,
+    },
+    UpgradePlanned {
+        version: String,
+        from_version: String,
+    },
+    #[serde(rename = "verified")]
+    BuildVerified {
+        sha256: String,
+    },
+    Stopping,
+    Stopped,
+    SnapshotTaken,
+    Switched {
+        version: String,
+    },
+    RollingBack,
+    RolledBack,
+    Recovering,
+    Recovered,
+    Upgraded {
+        server_url: String,
+        version: String,
+        from_version: String,
+    },
+    #[serde(rename = "nothing_to_do")]
+    NothingToUpgrade {
+        version: String,
+        installed_version: Option<String>,
+        reason: super::upgrade::Idle,
+    },
+    #[serde(rename = "failed")]
+    UpgradeFailed {
+        code: Code,
+        message: String,
+        switched: bool,
     },
     Failed {
         #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,100 +1,109 @@
 //! The server process: Postgres, the API and the recorder, started and stopped in order.
 
-use std::{fs, io::ErrorKind, net::Ipv4Addr, process, time::Duration};
+use std::{fs, sync::Arc};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, ensure};
 use kcap_api::status::Scope;
-use kcap_runtime::{Cluster, Postgres, Program, Runtime, lock};
+use kcap_runtime::{Postgres, Program, Runtime};
 use kcap_server::{App, Settings, access};
-use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Installation, cluster, condition::PortTaken, embeddings::Embedder, interruption, lifecycle::RunFiles, log,
+    Installation, Role, USUAL_PORT, cluster, database,
+    embeddings::Embedder,
+    network::Network,
+    process, server_environment,
+    upgrade::{Build, Journal, Stage},
 };
 use crate::{
     client::Client,
+    config::Config,
     paths::{Paths, create_private_dir, write_private},
-    recorder,
 };
 
-/// How a service or another kcap runs the server.
-pub const BACKGROUND_ARGS: [&str; 3] = ["local", "serve", "--background"];
-
-/// Runs until Ctrl-C or SIGTERM.
-pub fn run(paths: &Paths, background: bool) -> Result<()> {
-    rustix::process::umask(0o077.into());
-    let (installation, files) = (Installation::load(paths)?, RunFiles::of(paths));
-    match background {
-        true => log::to_file(paths)?,
-        false => log::to_terminal(),
-    }
-    let cores = std::thread::available_parallelism().map_or(2, usize::from);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(cores.clamp(2, 4)).enable_all().build()?;
-    let outcome = runtime.block_on(async {
-        let (stop, interrupted) = (CancellationToken::new(), interruption()?);
-        create_private_dir(&paths.run())?;
-        let Some(lock) = lock::take(&files.server_lock, Duration::from_millis(200)).await? else {
-            return if background {
-                Ok(())
-            } else {
-                bail!("the server is already running; run `kcap local stop` first")
-            };
-        };
-        // This is how a stop outlasts a login. Under the lock, so that a stop either is seen here or sees us.
-        if background && files.stopped.exists() {
-            return Ok(());
-        }
-        let on_interruption = stop.clone().drop_guard();
-        tokio::spawn(async move {
-            interrupted.await;
-            drop(on_interruption);
-        });
-        let _ = fs::remove_file(&files.failure);
-        let outcome = async {
-            // Bound first, so that a client which comes early waits in the port's queue.
-            let listener = listen(installation.port).await?;
-            fs::write(&files.pid_file, process::id().to_string())?;
-            std::mem::forget(lock::take(&files.pid_file, Duration::from_secs(5)).await?);
-            with_database(paths, &installation, listener, stop).await
-        };
-        let outcome = outcome.await.inspect_err(|error| drop(fs::write(&files.failure, format!("{error:#}"))));
-        // Both locks last until the process is gone, and its index files closed with it.
-        std::mem::forget(lock);
-        outcome
-    });
-    runtime.shutdown_timeout(Duration::from_secs(1));
-    outcome
+#[derive(clap::Args)]
+pub struct Options {
+    /// Use this Postgres (15 or later) in place of a private one
+    #[arg(long, value_name = "URL", env = "KCAP_DATABASE_URL", hide_env_values = true)]
+    database_url: Option<String>,
+    /// Write to the log file, and do nothing if the server is stopped or already running (the service passes this)
+    #[arg(long)]
+    background: bool,
+    #[command(flatten)]
+    network: Network,
 }
 
-async fn listen(port: u16) -> Result<TcpListener> {
-    match TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await {
-        Err(error) if error.kind() == ErrorKind::AddrInUse => Err(PortTaken::by_whom(port).into()),
-        listener => listener.with_context(|| format!("cannot listen on port {port}")),
+/// Runs until Ctrl-C or SIGTERM.
+pub fn run(paths: &Paths, options: &Options) -> Result<()> {
+    options.network.address()?;
+    process::run_alone(paths, options.background, async |stop| {
+        let is_rolling_back = Journal::of(paths).stage() == Some(Stage::RollingBack);
+        ensure!(!is_rolling_back, "an upgrade is half undone; run `kcap local start`");
+        let installation = match options.background {
+            true => Installation::load(paths)?,
+            false => adopt(paths, options).await?,
+        };
+        // Bound first, so that a client which comes early waits in the port's queue.
+        let listeners = installation.network.bind(installation.port).await?;
+        process::announce(paths).await?;
+        with_database(paths, &installation, listeners, stop).await
+    })
+}
+
+/// The installation with this run's flags. One that setup did not make, as in a container, keeps them.
+async fn adopt(paths: &Paths, options: &Options) -> Result<Installation> {
+    let mut installation = Installation::find(paths)?.unwrap_or_else(|| Installation {
+        id: uuid::Uuid::new_v4().to_string(),
+        port: options.network.listen.map_or(USUAL_PORT, |listen| listen.port()),
+        environment: server_environment(paths),
+        ..Installation::default()
+    });
+    ensure!(installation.port != 0, "--listen needs a port that others can be told");
+    installation.network = options.network.or(&installation.network);
+    if let Some(url) = &options.database_url {
+        database::check_address(url, &installation)?;
+        database::check_usable(url).await?;
+        installation.database_url = Some(url.clone());
     }
+    if paths.binary().exists() {
+        let is_alike = Build::of(&paths.binary())?.schema == Build::running().schema;
+        ensure!(is_alike, "this build would change the installed one's database; run `kcap local upgrade` first");
+        return Ok(installation);
+    }
+    ensure!(
+        Installation::find_either(paths)?.is_none_or(|found| found.role == Role::Server),
+        "this machine records into another; run `kcap uninstall` first"
+    );
+    if installation.database_url.is_none() {
+        Runtime::at(&paths.runtime).fetch(Program::Postgres, Arc::new(|_, _| {})).await?;
+        if !cluster(paths).exists() {
+            create_private_dir(&paths.data())?;
+            cluster(paths).create(&database::postgres_prefix(paths, &installation))?;
+        }
+    }
+    (installation.committed, installation.uninstalled) = (true, false);
+    installation.save(paths)?;
+    Config::edit(paths, |config| {
+        config["server_url"] = toml_edit::value(installation.url());
+        Ok(())
+    })?;
+    Ok(installation)
 }
 
 async fn with_database(
     paths: &Paths,
     installation: &Installation,
-    listener: TcpListener,
+    listeners: Vec<TcpListener>,
     stop: CancellationToken,
 ) -> Result<()> {
-    if let Some(url) = &installation.database_url {
-        return serve(paths, installation, url.parse()?, listener, stop).await;
+    if installation.database_url.is_some() {
+        return serve(paths, installation, listeners, stop).await;
     }
-    let cluster = cluster(paths);
-    let database = PgConnectOptions::new_without_pgpass()
-        .socket(cluster.socket_folder())
-        .port(Cluster::PORT)
-        .username(Cluster::USER)
-        .database(Cluster::DATABASE)
-        .ssl_mode(PgSslMode::Disable);
-    let prefix = Runtime::at(&paths.runtime).prefix(Program::Postgres);
+    let (cluster, prefix) = (cluster(paths), database::postgres_prefix(paths, installation));
     let outcome = match stop.run_until_cancelled(Postgres::start(cluster.clone(), prefix)).await.transpose()? {
         Some(mut postgres) => tokio::select! {
-            served = serve(paths, installation, database, listener, stop) => served,
+            served = serve(paths, installation, listeners, stop) => served,
             error = postgres.keep_running() => Err(error),
         },
         None => Ok(()),
@@ -105,19 +114,18 @@ async fn with_database(
 async fn serve(
     paths: &Paths,
     installation: &Installation,
-    database: PgConnectOptions,
-    listener: TcpListener,
+    listeners: Vec<TcpListener>,
     stop: CancellationToken,
 ) -> Result<()> {
     let provider = |choice: &Option<Embedder>| choice.as_ref()?.provider(paths);
     let settings = Settings {
-        database,
+        database: database::options(paths, installation)?,
         installation_id: installation.id.clone(),
         index_dir: paths.data().join("index"),
         prices_file: paths.prices_file(),
         embeddings: provider(&installation.embeddings),
         previous_embeddings: provider(&installation.previous_embeddings),
-        public_hosts: Vec::new(),
+        public_url: installation.network.address()?,
         config_file: paths.config_file(),
         root: paths.root.clone(),
     };
@@ -125,10 +133,16 @@ async fn serve(
     token(paths, &app, Scope::Owner).await?;
     token(paths, &app, Scope::Agent).await?;
     let client = Client::at(&installation.url(), &token(paths, &app, Scope::Record).await?)?;
+    let journal = Journal::of(paths);
+    if journal.stage().is_some() {
+        // A build that cannot read what it has migrated is not up.
+        kcap_server::status::status(&app).await?;
+        journal.confirm()?;
+    }
     tracing::info!("kcap {} is ready at {}", env!("CARGO_PKG_VERSION"), installation.url());
 
-    let recording = tokio::spawn(record(paths.clone(), client, stop.clone()));
-    let served = app.serve(listener, kcap_web::pages(), stop).await;
+    let recording = tokio::spawn(process::keep_recording(paths.clone(), client, stop.clone()));
+    let served = app.serve(listeners, kcap_web::pages(), stop).await;
     // Whatever it had not sent is still in the agents' files and the spool.
     recording.abort();
     tracing::info!("stopped");
@@ -145,15 +159,4 @@ async fn token(paths: &Paths, app: &App, scope: Scope) -> Result<String> {
     let issued = access::issue(app, &format!("local {scope}"), scope).await?;
     write_private(&file, &issued.token)?;
     Ok(issued.token)
-}
-
-/// A recorder that fails or panics is started again, and takes nothing else down.
-async fn record(paths: Paths, client: Client, stop: CancellationToken) {
-    while !stop.is_cancelled() {
-        let watching = tokio::spawn(recorder::watch(paths.clone(), client.clone(), stop.clone()));
-        if let Err(error) = watching.await.unwrap_or_else(|panic| Err(panic.into())) {
-            tracing::error!("the recorder stopped, and will start again: {error:#}");
-        }
-        stop.run_until_cancelled(tokio::time::sleep(Duration::from_secs(5))).await;
-    }
 }

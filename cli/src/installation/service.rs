@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Installation, server};
+use super::Installation;
 use crate::paths::{Paths, write_private};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -98,7 +98,7 @@ impl Service {
 
     fn definition(&self, paths: &Paths, installation: &Installation) -> String {
         let binary = paths.binary().to_string_lossy().into_owned();
-        let words = [binary.as_str()].into_iter().chain(server::BACKGROUND_ARGS);
+        let words = [binary.as_str()].into_iter().chain(installation.role.background_args().iter().copied());
         let variables = installation.environment.iter();
         let (template, command, environment): (_, Vec<_>, Vec<_>) = match self.supervisor {
             Supervisor::Systemd => (

@@ -9,7 +9,7 @@ use axum::{
 use kcap_api::status::Scope;
 
 use super::tokens::digest;
-use crate::{ApiError, App, Result};
+use crate::{ApiError, App, Result, custody};
 
 /// Carries the secret from a signed-in browser's storage.
 const BROWSER_SECRET: &str = "x-kcap-secret";
@@ -21,6 +21,8 @@ pub struct Caller {
     pub scope: Scope,
     /// Browsers send a localhost cookie to every port, so a cookie alone may read and nothing more.
     pub may_write: bool,
+    /// Set on the token of another machine.
+    pub machine: Option<String>,
 }
 
 /// Installations on one machine share a browser's cookies, so each has a name of its own.
@@ -37,7 +39,7 @@ pub(crate) async fn identify(State(app): State<App>, mut request: Request, next:
     // A page whose own name has been pointed at this machine still sends that name.
     let host = text(headers, header::HOST).unwrap_or_default();
     let is_ours = |name: &str| {
-        let public = app.settings.public_hosts.iter().map(String::as_str);
+        let public = app.settings.public_url.as_ref().and_then(url::Url::host_str);
         ["localhost", "127.0.0.1", "[::1]"].into_iter().chain(public).any(|ours| ours.eq_ignore_ascii_case(name))
     };
     if !host.parse::<Authority>().is_ok_and(|authority| is_ours(authority.host())) {
@@ -48,17 +50,20 @@ pub(crate) async fn identify(State(app): State<App>, mut request: Request, next:
     if headers.get(header::ORIGIN).is_some_and(|origin| !origin.to_str().is_ok_and(is_same_origin)) {
         return Err(ApiError::forbidden("requests from other origins are refused"));
     }
-    if let Some(caller) = caller(&app, headers) {
-        request.extensions_mut().insert(caller);
-    }
-    Ok(next.run(request).await)
+    let Some(caller) = caller(&app, headers) else { return Ok(next.run(request).await) };
+    let machine = caller.machine.clone();
+    request.extensions_mut().insert(caller);
+    Ok(match machine {
+        Some(machine) => custody::SENDER.scope(machine, next.run(request)).await,
+        None => next.run(request).await,
+    })
 }
 
 fn caller(app: &App, headers: &HeaderMap) -> Option<Caller> {
     if let Some(authorization) = text(headers, header::AUTHORIZATION) {
         let (_, token) = authorization.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))?;
         let claims = app.keys.check(token.trim()).filter(|claims| claims.browser.is_none())?;
-        return Some(Caller { token_id: claims.jti, scope: claims.scope, may_write: true });
+        return Some(Caller { token_id: claims.jti, scope: claims.scope, may_write: true, machine: claims.machine });
     }
     let name = cookie_name(app);
     let cookies =
@@ -67,7 +72,7 @@ fn caller(app: &App, headers: &HeaderMap) -> Option<Caller> {
         .filter_map(|cookie| cookie.trim().strip_prefix(&name)?.strip_prefix('='))
         .find_map(|token| app.keys.check(token))?;
     let may_write = Some(claims.browser?) == headers.get(BROWSER_SECRET).map(|secret| digest(secret.as_bytes()));
-    Some(Caller { token_id: claims.jti, scope: claims.scope, may_write })
+    Some(Caller { token_id: claims.jti, scope: claims.scope, may_write, machine: None })
 }
 
 pub(crate) async fn require(scope: Scope, request: Request, next: Next) -> Result<Response> {

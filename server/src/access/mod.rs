@@ -8,4 +8,4 @@ pub use guard::Caller;
 pub(crate) use guard::{identify, require};
 pub(crate) use routes::routes;
 pub(crate) use tokens::Keys;
-pub use tokens::{issue, list, revoke, scope_of};
+pub use tokens::{issue, issue_to_machine, list, revoke, scope_of};

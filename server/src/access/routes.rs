@@ -11,7 +11,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa_axum::routes;
 
-use super::{Caller, guard::cookie_name, tokens};
+use super::{
+    Caller,
+    guard::cookie_name,
+    tokens::{self, Holder},
+};
 use crate::{App, Result, Routes};
 
 /// The longest that browsers keep a cookie.
@@ -58,7 +62,8 @@ async fn sign_in(State(app): State<App>, headers: HeaderMap, Query(link): Query<
         return Ok(Redirect::to("/?link=expired").into_response());
     }
     let secret = tokens::new_secret();
-    let issued = tokens::sign(&app, "browser", Scope::Owner, Some(tokens::digest(secret.as_bytes()))).await?;
+    let issued =
+        tokens::sign(&app, "browser", Scope::Owner, Holder::Browser(tokens::digest(secret.as_bytes()))).await?;
     let secure = if headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https") { "; Secure" } else { "" };
     let cookie = format!(
         "{}={}; Path=/; Max-Age={COOKIE_SECONDS}; HttpOnly; SameSite=Lax{secure}",

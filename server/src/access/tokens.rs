@@ -35,6 +35,15 @@ pub(super) struct Claims {
     /// On a browser's cookie: the digest of the secret that its writes must carry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub browser: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
+}
+
+pub(super) enum Holder {
+    Program,
+    /// With the digest of its secret.
+    Browser(String),
+    Machine,
 }
 
 impl Keys {
@@ -88,21 +97,27 @@ pub(super) fn digest(secret: &[u8]) -> String {
 }
 
 pub async fn issue(app: &App, name: &str, scope: Scope) -> Result<IssuedToken> {
-    sign(app, name, scope, None).await
+    sign(app, name, scope, Holder::Program).await
 }
 
-pub(super) async fn sign(app: &App, name: &str, scope: Scope, browser: Option<String>) -> Result<IssuedToken> {
+/// Sessions that arrive with this token show its name.
+pub async fn issue_to_machine(app: &App, name: &str, scope: Scope) -> Result<IssuedToken> {
+    sign(app, name, scope, Holder::Machine).await
+}
+
+pub(super) async fn sign(app: &App, name: &str, scope: Scope, holder: Holder) -> Result<IssuedToken> {
     let (id, name) = (hex::encode(rand::random::<[u8; 6]>()), one_line(name, 100));
     if name.is_empty() {
         return Err(ApiError::bad_request("a token needs a name"));
     }
-    sqlx::query("insert into tokens (id, name, scope) values ($1, $2, $3)")
-        .bind(&id)
-        .bind(name)
-        .bind(scope)
-        .execute(&app.db)
-        .await?;
-    let claims = Claims { jti: id.clone(), scope, browser };
+    let (browser, machine) = match holder {
+        Holder::Program => (None, None),
+        Holder::Browser(digest) => (Some(digest), None),
+        Holder::Machine => (None, Some(name.clone())),
+    };
+    let insert = sqlx::query("insert into tokens (id, name, scope, machine) values ($1, $2, $3, $4)");
+    insert.bind(&id).bind(name).bind(scope).bind(machine.is_some()).execute(&app.db).await?;
+    let claims = Claims { jti: id.clone(), scope, browser, machine };
     let token =
         jsonwebtoken::encode(&Header::new(Algorithm::HS256), &claims, &app.keys.signing).map_err(ApiError::internal)?;
     app.keys.live.write().unwrap_or_else(PoisonError::into_inner).insert(id.clone());

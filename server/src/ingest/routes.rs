@@ -17,12 +17,12 @@ use super::Parcel;
 use crate::{ApiError, App, Result, Routes, search};
 
 pub(crate) fn routes(api: Routes) -> Routes {
-    let api = api.add(Scope::Record, routes!(ingest)).add(Scope::Record, routes!(stamps));
-    super::stock::routes(api.add(Scope::Record, routes!(cursors)).add(Scope::Record, routes!(settle)))
+    let api = super::events::routes(api).add(Scope::Record, routes!(ingest)).add(Scope::Record, routes!(stamps));
+    api.add(Scope::Record, routes!(cursors)).add(Scope::Record, routes!(settle))
 }
 
 /// Reads a body of records. Only a few are held at once, so that many senders cannot exhaust memory.
-pub(super) async fn admit(app: &App, body: Body) -> Result<(Bytes, tokio::sync::SemaphorePermit<'_>)> {
+pub(crate) async fn admit(app: &App, body: Body) -> Result<(Bytes, tokio::sync::SemaphorePermit<'_>)> {
     let too_large = || {
         let message = format!("a request holds at most {} MiB of records; nothing was stored", MAX_BATCH_BYTES >> 20);
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
@@ -34,7 +34,9 @@ pub(super) async fn admit(app: &App, body: Body) -> Result<(Bytes, tokio::sync::
     let read =
         tokio::time::timeout(std::time::Duration::from_secs(120), axum::body::to_bytes(body, MAX_BATCH_BYTES)).await;
     let read = read.map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the records took too long to arrive"))?;
-    Ok((read.map_err(|_| too_large())?, permit))
+    let body = read.map_err(|_| too_large())?;
+    app.custody.counters.received_bytes.fetch_add(body.len() as u64, std::sync::atomic::Ordering::Relaxed);
+    Ok((body, permit))
 }
 
 /// Stores shipments of records in one transaction. The body is lines: a shipment, its records, the next shipment.

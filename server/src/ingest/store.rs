@@ -10,7 +10,7 @@ use crate::{
     ApiError, App, Result,
     archive::{Block, Blocks, Precedence, Source},
     changes::{ChangeKind, Write},
-    db,
+    custody, db,
     projection::{Decoded, Projection, decode, rebuild},
 };
 
@@ -33,6 +33,7 @@ pub async fn store_in(app: &App, write: &mut Write, parcels: Vec<Parcel<'_>>) ->
     db::upsert(write.db(), "sources", changed.iter().map(|key| &sources[key])).await?;
     blocks.store(write.db()).await?;
     decoded.save_unread(write).await?;
+    custody::label_new_sessions(write).await?;
     announce_spills(write, spills).await?;
     for session in outranked {
         rebuild::session(app, write, session).await?;

@@ -146,3 +146,18 @@ fn log_rotates_and_holds_the_lines_of_postgres() {
     assert_eq!(tail.lines().count(), 200);
     assert!(tail.starts_with("old line") && tail.contains("database system is ready"));
 }
+
+#[test]
+fn open_hands_the_browser_a_private_file_and_never_the_link() {
+    use std::os::unix::fs::PermissionsExt;
+    let kcap = Installation::new();
+    for opener in [".local/bin/xdg-open", ".local/bin/open"] {
+        let script = kcap.write("script", "#!/bin/sh\necho \"$@\" > \"$HOME/opened\"\n");
+        assert!(kcap.program("install").arg(script).arg(opener).status().unwrap().success());
+    }
+    let link = kcap.run(&["local", "open"]);
+    let arguments = || fs::read_to_string(kcap.home().join("opened")).ok().filter(|text| text.ends_with('\n'));
+    let file = eventually("the browser is opened", arguments);
+    assert!(fs::read_to_string(file.trim()).unwrap().contains(link.trim()));
+    assert_eq!(fs::metadata(file.trim()).unwrap().permissions().mode() & 0o777, 0o600);
+}

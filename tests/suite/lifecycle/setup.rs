@@ -23,6 +23,7 @@ fn setup_reports_its_steps_and_ends_with_a_sign_in_link() {
         json!([
             { "v": 1, "event": "step_completed", "step": "server", "server_url": kcap.url() },
             { "v": 1, "event": "step_completed", "step": "harnesses", "harnesses": [] },
+            { "v": 1, "event": "step_completed", "step": "intelligence", "outcome": "skipped" },
             { "v": 1, "event": "step_completed", "step": "import", "outcome": "skipped" },
         ])
     );

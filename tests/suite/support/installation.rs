@@ -5,6 +5,7 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     fs,
+    io::Write,
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
     thread,
@@ -13,7 +14,7 @@ use std::{
 
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, postgres::PgConnectOptions};
 use tempfile::TempDir;
 
 use super::{http, ollama};
@@ -129,6 +130,25 @@ impl Installation {
         self.command(args).output().unwrap()
     }
 
+    /// Runs a command with this on its standard input.
+    pub fn output_given(&self, args: &[&str], input: &str) -> Output {
+        let mut command = self.command(args);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        // It may refuse before it reads.
+        let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+        child.wait_with_output().unwrap()
+    }
+
+    /// Runs statements in the running server's database, behind its back.
+    #[track_caller]
+    pub fn sql(&self, statements: &str) {
+        let private =
+            || PgConnectOptions::new().socket(self.root().join("run")).port(5432).username("kcap").database("postgres");
+        let external = self.environment.get(OsStr::new("KCAP_DATABASE_URL"));
+        let database = external.map_or_else(private, |url| url.to_str().unwrap().parse().unwrap());
+        execute(&database, statements.to_owned()).unwrap();
+    }
+
     /// The standard output of a command that must succeed.
     #[track_caller]
     pub fn run(&self, args: &[&str]) -> String {
@@ -186,7 +206,8 @@ impl Installation {
 
 impl Drop for Installation {
     fn drop(&mut self) {
-        let _ = self.command(&["local", "stop"]).output();
+        let is_recorder = self.root().join("recorder.json").exists();
+        let _ = self.command(if is_recorder { &["watch", "--stop"] } else { &["local", "stop"] }).output();
         if thread::panicking()
             && let Ok(log) = self.command(&["local", "logs", "-n", "30"]).output()
         {
@@ -198,10 +219,14 @@ impl Drop for Installation {
     }
 }
 
-/// In a thread of its own, so that async tests may create and drop installations too.
 fn administer(server: &str, statement: String) -> sqlx::Result<()> {
+    execute(&server.parse()?, statement)
+}
+
+/// In a thread of its own, so that async tests may create and drop installations too.
+fn execute(database: &PgConnectOptions, statement: String) -> sqlx::Result<()> {
     let execute = async {
-        let mut connection = PgConnection::connect(server).await?;
+        let mut connection = PgConnection::connect_with(database).await?;
         sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut connection).await.map(drop)
     };
     thread::scope(|scope| scope.spawn(|| http::RUNTIME.block_on(execute)).join().unwrap())

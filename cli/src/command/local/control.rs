@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::json;
 
 use crate::{
@@ -27,21 +27,20 @@ pub enum Action {
 
 impl Args {
     pub async fn run(self, paths: &Paths, action: Action) -> Result<ExitCode> {
-        // Taking a turn would create the root.
-        Installation::load(paths)?;
-        let turn = Turn::take(paths).await?;
-        let installation = Installation::load(paths)?;
-        let url = installation.url();
-        let (condition, news) = if action == Action::Stop {
-            turn.stop().await?;
-            ("stopped", "The server is stopped until `kcap local start`".to_owned())
+        let (condition, url, news) = if action == Action::Stop {
+            // Taking a turn would create the root.
+            let url = Installation::load(paths)?.url();
+            let turn = Turn::wait_for(paths).await?;
+            let recovered = turn.recover().await;
+            turn.stop().await.and(recovered)?;
+            ("stopped", url, "The server is stopped until `kcap local start`".to_owned())
         } else {
-            ensure!(installation.committed, "setup did not finish; run `kcap setup --local` again");
+            let (turn, installation) = Turn::with_installation(paths).await?;
             if action == Action::Restart {
                 turn.halt().await?;
             }
             turn.start(&installation).await?;
-            ("ready", format!("The server is running at {url}"))
+            ("ready", installation.url(), format!("The server is running at {}", installation.url()))
         };
         if self.json {
             output::json(&json!({ "condition": condition, "server_url": url }))?;

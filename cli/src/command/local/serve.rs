@@ -7,14 +7,15 @@ use anyhow::Result;
 use crate::{installation::server, paths::Paths};
 
 #[derive(clap::Args)]
+#[command(after_help = "Without an installation it creates one that has no service and wires no agent, as a \
+                        container needs. kcap speaks plain HTTP: put a TLS proxy in front for other machines.")]
 pub struct Args {
-    /// Write to the log file, and do nothing if the server is stopped or already running (the service passes this)
-    #[arg(long)]
-    background: bool,
+    #[command(flatten)]
+    options: server::Options,
 }
 
 impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        server::run(paths, self.background).map(|()| ExitCode::SUCCESS)
+        server::run(paths, &self.options).map(|()| ExitCode::SUCCESS)
     }
 }

@@ -92,7 +92,10 @@ impl Verdict<'_> {
         overview.row("Address", url);
         match self.version {
             Some(OURS) => overview.row("Version", OURS),
-            Some(other) => overview.row("Version", format_args!("{other}; `kcap setup --local` installs this {OURS}")),
+            Some(other) => overview.row(
+                "Version",
+                format_args!("{other}; `kcap local upgrade` moves it forward to this {OURS}, if that is later"),
+            ),
             None => {}
         }
         overview.row("Service", self.service.unwrap_or("none; a hook or command starts the server when it is down"));

@@ -4,7 +4,7 @@ use std::path;
 
 use anyhow::{Context, Result, ensure};
 use kcap_api::text::counted;
-use kcap_harness::Wiring;
+use kcap_harness::{Wiring, wiring::Parts};
 
 use super::{Setup, prompt};
 use crate::{
@@ -21,7 +21,7 @@ impl Setup<'_> {
     pub(super) fn wire_agents(&self, installation: &mut Installation) -> Result<Vec<String>> {
         let (paths, report, mut wired) = (self.paths, self.report, Vec::new());
         let answers = &mut installation.answers.settled_agents;
-        for agent in Agent::all(paths).into_iter().filter(Agent::can_wire) {
+        for agent in Agent::all(paths) {
             let (id, name) = (agent.id(), agent.name());
             let is_wired = agent.wiring(paths).is_ok_and(|wiring| !matches!(wiring, Wiring::Unwired));
             // An agent that was answered for and is not wired now was declined, or has been unwired since.
@@ -37,7 +37,9 @@ impl Setup<'_> {
                 answers.insert(id.to_owned());
             }
             if agent.detected() && wanted {
-                match agent.wire(paths) {
+                let keeps = |part| !self.options.skipped.skips(id, part);
+                let first = Parts { server: keeps("mcp"), skills: keeps("skills"), ..Parts::USUAL };
+                match if is_wired { agent.wire(paths) } else { agent.wire_parts(paths, first) } {
                     Ok(notes) => {
                         report.done(format_args!("Recording {name}"));
                         notes.iter().for_each(|note| report.note(note));

@@ -3,7 +3,8 @@
 mod agents;
 mod meaning;
 mod options;
-mod prompt;
+pub mod prompt;
+mod remote;
 mod stack;
 
 use std::{
@@ -16,6 +17,7 @@ use console::style;
 
 pub use self::options::Options;
 use super::{
+    Role,
     condition::{self, PortTaken},
     interruption,
     report::{Code, Event, Report, Step, StepResult},
@@ -82,7 +84,7 @@ impl Setup<'_> {
     async fn steps(&self, current: &mut Option<Step>) -> Result<()> {
         let (paths, report) = (self.paths, self.report);
         self.options.check(paths).map_err(|error| Code::InvalidArguments.because(error))?;
-        if self.options.json && !self.options.no_prompt {
+        if self.options.json && !self.options.no_prompt && self.options.server_url.is_none() {
             // A program that asks the other questions itself wants the server alone.
             return self.install_stack().await.map(drop);
         }
@@ -93,15 +95,31 @@ impl Setup<'_> {
         };
 
         let complete = begin(Step::Server);
-        let mut installation = self.install_stack().await?;
-        complete(StepResult::ServerUrl(installation.url()));
+        let (mut installation, server_url) = match &self.options.server_url {
+            Some(address) => self.join_server(address).await?,
+            None => self.install_stack().await.map(|local| (local.clone(), local.url()))?,
+        };
+        complete(StepResult::ServerUrl(server_url.clone()));
 
         let complete = begin(Step::Harnesses);
         complete(StepResult::Harnesses(self.wire_agents(&mut installation)?));
 
+        if installation.role == Role::Server {
+            let complete = begin(Step::Intelligence);
+            let owner = condition::client(paths, &installation, kcap_api::status::Scope::Owner)?;
+            complete(StepResult::Outcome(
+                self.options.intelligence.settle(&owner, report, self.options.can_ask()).await?,
+            ));
+        }
+
         let complete = begin(Step::Import);
         complete(StepResult::Outcome(if self.import_history(&mut installation).await? { "ran" } else { "skipped" }));
 
+        if installation.role == Role::Recorder {
+            report.say(format_args!("\n{} `kcap status` shows what is recording.", style("kcap is ready.").bold()));
+            report.event(Event::Done { server_url, sign_in_url: None });
+            return Ok(());
+        }
         let link = condition::sign_in_link(paths, &installation).await?;
         report.say(format_args!("\n{}", style("kcap is ready.").bold()));
         for (command, purpose) in [
@@ -114,7 +132,7 @@ impl Setup<'_> {
         }
         report.say("\nSign in to the dashboard (the link works once, for ten minutes):");
         report.say(format_args!("  {}", style(&link).underlined()));
-        report.event(Event::Done { server_url: installation.url(), sign_in_url: link });
+        report.event(Event::Done { server_url, sign_in_url: Some(link) });
         Ok(())
     }
 }

@@ -6,11 +6,15 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use kcap_api::embedding::{BUILTIN_MODELS, BuiltinModel};
-use sqlx::postgres::PgConnectOptions;
 
-use crate::{config::Config, installation::embeddings::builtin_named, paths::Paths};
+use crate::{
+    command::import::SkipFlags,
+    config::Config,
+    installation::{Installation, Role, database, embeddings::builtin_named, network::Network},
+    paths::Paths,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit codes: 0 done, 1 failed (run it again to carry on), 2 refused before any change, \
@@ -19,6 +23,9 @@ pub struct Options {
     /// Run a private server on this machine
     #[arg(long)]
     pub local: bool,
+    /// Record into the server at this address instead. Its token is in KCAP_TOKEN, on standard input, or asked for
+    #[arg(long, value_name = "URL", conflicts_with_all = ["local", "port", "listen", "public_url", "meaning"])]
+    pub server_url: Option<String>,
     /// Agree to the installation
     #[arg(long, short)]
     pub yes: bool,
@@ -57,15 +64,11 @@ pub struct Options {
     #[arg(long, group = "meaning", help_heading = "Search by meaning")]
     pub no_embeddings: bool,
 
-    /// Wire no agent
+    /// Wire no agent. For one agent, there are --skip-AGENT-hooks, --skip-AGENT-mcp and --skip-AGENT-skills
     #[arg(long, help_heading = "Agents")]
     pub skip_harnesses: bool,
-    /// Do not wire Claude Code
-    #[arg(long, help_heading = "Agents")]
-    pub skip_claude_hooks: bool,
-    /// Do not wire Codex
-    #[arg(long, help_heading = "Agents")]
-    pub skip_codex_hooks: bool,
+    #[command(flatten)]
+    pub skipped: SkipFlags,
     /// Do not import past sessions
     #[arg(long, help_heading = "Agents")]
     pub skip_import: bool,
@@ -75,6 +78,15 @@ pub struct Options {
     /// Leave a folder out of the import (repeatable)
     #[arg(long, value_name = "FOLDER", help_heading = "Agents")]
     pub skip_import_folder: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub network: Network,
+    /// Undo an earlier --listen and --public-url
+    #[arg(long, conflicts_with_all = ["listen", "public_url"], help_heading = "Other machines")]
+    pub no_listen: bool,
+
+    #[command(flatten)]
+    pub intelligence: crate::command::local::intelligence::SetupFlags,
 }
 
 impl Options {
@@ -83,22 +95,26 @@ impl Options {
     }
 
     pub(super) fn skips_agent(&self, id: &str) -> bool {
-        self.skip_harnesses || (id == "claude" && self.skip_claude_hooks) || (id == "codex" && self.skip_codex_hooks)
+        self.skip_harnesses || self.skipped.skips(id, "hooks")
     }
 
     /// Refuses what cannot work, before anything changes.
     pub(super) fn check(&self, paths: &Paths) -> Result<()> {
-        ensure!(self.local || self.can_ask(), "say where kcap should run: `kcap setup --local`");
+        ensure!(
+            self.local || self.server_url.is_some() || self.can_ask(),
+            "say where kcap should run: `kcap setup --local`, or `kcap setup --server-url URL`"
+        );
         ensure!(env::var_os("KCAP_URL").is_none_or(|url| url.is_empty()), "KCAP_URL names another server; unset it");
-        if let Some(url) = Config::load(paths)?.server_url {
-            let ours = url.starts_with("http://127.0.0.1:");
-            ensure!(ours, "kcap is set up for {url}; run `kcap config unset server_url` to leave that server");
+        if self.server_url.is_none() {
+            let records_elsewhere = Installation::find_either(paths)?.is_some_and(|found| found.role == Role::Recorder);
+            ensure!(!records_elsewhere, "this machine records into another server; run `kcap uninstall` to leave it");
+            self.network.address()?;
         }
         if let Some(url) = &self.database_url {
-            // The address is not repeated, since it may hold a password.
-            let options = url.parse::<PgConnectOptions>().ok().filter(|_| url.starts_with("postgres"));
-            options.context("--database-url must look like postgres://user:password@host:5432/database")?;
+            database::check_address(url, &Installation::default())?;
         }
+        Config::load(paths)?;
+        self.intelligence.check(self.can_ask())?;
         for folder in [&paths.home, &paths.config_dir, &paths.root, &paths.runtime] {
             ensure!(folder.to_str().is_some(), "the path {} is not UTF-8; choose another", folder.display());
         }

@@ -1,32 +1,34 @@
 //! Setup's first step: the database, the binary and a running server.
 
-use std::{ops::Range, time::Duration};
+use std::ops::Range;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use console::style;
 use kcap_runtime::{Program, Runtime};
-use sqlx::{Connection, PgConnection, postgres::PgConnectOptions};
 
 use super::{Setup, prompt};
 use crate::{
     config::Config,
     installation::{
-        Installation, binary, cluster,
+        Installation, USUAL_PORT, binary, cluster,
         condition::PortTaken,
+        database,
         embeddings::fetch_program,
         lifecycle::{RunFiles, Turn},
+        network::Network,
+        removal,
         report::{Code, Event},
         server_environment,
         service::Service,
+        upgrade::{Build, Idle, Outcome, Upgrade},
     },
     paths::create_private_dir,
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const USUAL_PORTS: Range<u16> = 9473..9573;
+const USUAL_PORTS: Range<u16> = USUAL_PORT..USUAL_PORT + 100;
 /// Below the ports that the system lends to outgoing connections, one of which could hold ours at the next start.
 const ANY_PORT: Range<u16> = 20000..32000;
-const OLDEST_POSTGRES: i32 = 15;
 
 impl Setup<'_> {
     pub(super) async fn install_stack(&self) -> Result<Installation> {
@@ -36,11 +38,15 @@ impl Setup<'_> {
             self.get_consent()?;
         }
         let turn = Turn::take(paths).await.map_err(|error| Code::LifecycleBusy.because(error))?;
+        removal::finish_purge(paths)?;
         let earlier = Installation::find(paths)?;
         let plan = if earlier.is_some() { "reuse" } else { "install" };
         let earlier =
             earlier.unwrap_or_else(|| Installation { id: uuid::Uuid::new_v4().to_string(), ..<_>::default() });
-        let mut installation = Installation { environment: server_environment(paths), ..earlier.clone() };
+        let mut installation =
+            Installation { environment: server_environment(paths), uninstalled: false, ..earlier.clone() };
+        installation.network =
+            if self.options.no_listen { Network::default() } else { self.options.network.or(&earlier.network) };
         installation.database_url = self.choose_database(&earlier).await?;
         report.event(Event::PreflightPassed { plan, version: VERSION, root: paths.root.clone() });
         installation.port = self.choose_port(earlier.port)?;
@@ -52,7 +58,7 @@ impl Setup<'_> {
             !self.options.service && (self.options.no_service || earlier.answers.no_service);
 
         // The old server goes first: were this run cut short, the next could not tell that it was out of date.
-        let new_build = !binary::is_current(paths);
+        let new_build = !binary::is_current(paths) && !self.upgraded(&turn, &earlier).await?;
         if new_build || fetched || !runs_alike(&earlier, &installation) {
             turn.halt().await?;
         }
@@ -61,10 +67,7 @@ impl Setup<'_> {
         }
         self.settle_service(&turn, &mut installation).await?;
         installation.save(paths)?;
-        Config::edit(paths, |config| {
-            config["server_url"] = toml_edit::value(installation.url());
-            Ok(())
-        })?;
+        self.choose_server(&installation.url(), false)?;
 
         if RunFiles::of(paths).server_is_running() {
             report.event(Event::Reused);
@@ -78,6 +81,38 @@ impl Setup<'_> {
         self.remove_unused_models(&installation)?;
         self.announce(&installation);
         Ok(installation)
+    }
+
+    /// A build that would change the data goes in as an upgrade, or not at all. Returns false if it can just be copied.
+    async fn upgraded(&self, turn: &Turn<'_>, earlier: &Installation) -> Result<bool> {
+        if !earlier.committed || !Build::of(&self.paths.binary()).is_ok_and(|installed| installed != Build::running()) {
+            return Ok(false);
+        }
+        let outcome = Upgrade::new(turn, earlier, self.report).to(None).await;
+        match outcome.map_err(|failure| failure.code.because(failure.error))? {
+            Outcome::Upgraded { from_version, .. } => {
+                self.report.done(format_args!("Upgraded from kcap {from_version}"))
+            }
+            Outcome::NothingToDo { reason: Idle::StackNewer, .. } => {
+                self.report.note("A later build is installed, and stays")
+            }
+            Outcome::NothingToDo { .. } => {}
+        }
+        Ok(true)
+    }
+
+    /// Makes it the server that this machine records into, and that commands talk to.
+    pub(super) fn choose_server(&self, url: &str, allow_http: bool) -> Result<()> {
+        let edited = Config::edit(self.paths, |config| {
+            config["server_url"] = toml_edit::value(url);
+            config.remove("profile");
+            config.remove("allow_http");
+            if allow_http {
+                config["allow_http"] = toml_edit::value(true);
+            }
+            Ok(())
+        });
+        edited.map(drop)
     }
 
     fn get_consent(&self) -> Result<()> {
@@ -105,17 +140,8 @@ impl Setup<'_> {
 
     async fn choose_database(&self, earlier: &Installation) -> Result<Option<String>> {
         let Some(url) = &self.options.database_url else { return Ok(earlier.database_url.clone()) };
-        let place = |url: &str| {
-            let options: PgConnectOptions = url.parse().ok()?;
-            Some((options.get_host().to_owned(), options.get_port(), options.get_database().map(str::to_owned)))
-        };
-        if earlier.committed && earlier.database_url.as_deref().and_then(place) != place(url) {
-            let advice = "this installation's sessions are in another database; set KCAP_LOCAL_ROOT and \
-                          KCAP_CONFIG_DIR to make a second installation";
-            return Err(Code::InvalidArguments.because(anyhow!(advice)));
-        }
-        let usable = check_database(url).await.context("the database at --database-url cannot be used");
-        usable.map_err(|error| Code::DatabaseUnusable.because(error))?;
+        database::check_address(url, earlier).map_err(|error| Code::InvalidArguments.because(error))?;
+        database::check_usable(url).await.map_err(|error| Code::DatabaseUnusable.because(error))?;
         Ok(Some(url.clone()))
     }
 
@@ -148,7 +174,7 @@ impl Setup<'_> {
     }
 
     /// A service is a convenience: without one, hooks and commands start the server.
-    async fn settle_service(&self, turn: &Turn<'_>, installation: &mut Installation) -> Result<()> {
+    pub(super) async fn settle_service(&self, turn: &Turn<'_>, installation: &mut Installation) -> Result<()> {
         if installation.answers.no_service {
             if let Some(service) = installation.service.take() {
                 turn.halt().await?;
@@ -173,6 +199,10 @@ impl Setup<'_> {
             Some(service) => format!("The server is running at {server_url}, and starts at login ({})", service.name),
             None => format!("The server is running at {server_url}; a hook or command starts it when it is down"),
         });
+        if let Ok(Some(address)) = installation.network.address() {
+            report
+                .done(format_args!("Other machines reach it at {address}; `kcap machine create NAME` lets one record"));
+        }
         match binary::link(self.paths) {
             Some(warning) => report.warn(warning),
             None => report.done("The kcap command is on your PATH"),
@@ -185,19 +215,9 @@ impl Setup<'_> {
 /// Whether a server started from one record will do for the other. The PATH differs from shell to shell.
 fn runs_alike(earlier: &Installation, now: &Installation) -> bool {
     let settings = |installation: &Installation| {
-        let Installation { port, database_url, mut environment, embeddings, .. } = installation.clone();
+        let Installation { port, network, database_url, mut environment, embeddings, .. } = installation.clone();
         environment.remove("PATH");
-        (port, database_url, environment, embeddings.filter(|choice| choice.model().is_some()))
+        (port, network, database_url, environment, embeddings.filter(|choice| choice.model().is_some()))
     };
     settings(earlier) == settings(now)
-}
-
-async fn check_database(url: &str) -> Result<()> {
-    let connecting = tokio::time::timeout(Duration::from_secs(15), PgConnection::connect(url));
-    let mut connection = connecting.await.context("it does not answer")?.map_err(|error| anyhow!("{error}"))?;
-    let facts = "SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding')";
-    let (version, encoding): (i32, String) = sqlx::query_as(facts).fetch_one(&mut connection).await?;
-    ensure!(version >= OLDEST_POSTGRES, "it is Postgres {version}, and kcap needs {OLDEST_POSTGRES} or later");
-    ensure!(encoding == "UTF8", "its encoding is {encoding}; create it with ENCODING 'UTF8'");
-    Ok(connection.close().await?)
 }
