@@ -74,16 +74,18 @@ create index on plan_transitions (plan, task_id, id);
 create index on plan_transitions (session);
 
 -- Each plan, with the plans that its tasks and its documents are shown from: what was not declared is filled in from the
--- transcript of the session that wrote to it last.
+-- transcripts of its sessions, the latest writer's first.
 create view plan_view as
-select p.*, last.wrote_at as updated_at,
-       case when exists (select from plan_tasks where plan = p.id) then p.id else coalesce(own.id, p.id) end as tasks_from,
-       case when exists (select from plan_documents where plan = p.id) then p.id else coalesce(own.id, p.id) end as documents_from,
+select p.*, (select max(wrote_at) from plan_sessions where plan = p.id) as updated_at,
+       coalesce((select plan from plan_tasks where plan = any(shown) order by array_position(shown, plan) limit 1), p.id) as tasks_from,
+       coalesce((select plan from plan_documents where plan = any(shown) order by array_position(shown, plan) limit 1), p.id) as documents_from,
        -- Its session has declared a plan, which stands in its place.
        exists (select from plan_sessions where session = p.read_from and plan <> p.id) as is_superseded
-from plans p
-cross join lateral (select session, wrote_at from plan_sessions where plan = p.id order by wrote_at desc limit 1) last
-left join plans own on own.read_from = last.session;
+from plans p, lateral (
+    select p.id || array(
+        select own.id from plan_sessions w join plans own on own.read_from = w.session where w.plan = p.id order by w.wrote_at desc
+    ) as shown
+) candidates;
 
 -- How far the change log has been looked through for the agents' own plans.
 create table plan_reading (

@@ -65,10 +65,25 @@ class Recalls:
         self.play(turn("Carry on with the lamp."), "--resume", "last")
         self.assertEqual(self.told("Carry on with the lamp.", 0).count("This session's id is"), 1)
 
+    def assert_own_list_is_in_the_ledger(self, calls, *options):
+        self.play(turn("List the chores.", *({"tools": [{"kind": "raw", "name": name, "args": args}]} for name, args in calls)),
+                  *options)
+        route = f"/api/sessions/{self.session_of(self.agent)}/plans"
+        self.eventually(lambda: [(task["title"], task["status"], task["source"]) for plan in self.get(route) for task in plan["tasks"]],
+                        [("Trim", "completed", f"adapter:{self.agent}"), ("Light", "pending", f"adapter:{self.agent}")])
+
 
 class Claude(Recalls, rig.AgentTest):
     agent, other = "claude", "codex"
 
+    def test_its_own_task_list_fills_the_ledger(self):
+        created = [("TaskCreate", {"subject": title, "description": title}) for title in ("Trim", "Light")]
+        self.assert_own_list_is_in_the_ledger([*created, ("TaskUpdate", {"taskId": "1", "status": "completed"})])
+
 
 class Codex(Recalls, rig.AgentTest):
     agent, other = "codex", "claude"
+
+    def test_its_own_task_list_fills_the_ledger(self):
+        script = """await tools.update_plan({plan: [{step: "Trim", status: "completed"}, {"status":"pending", step:'Light'}]});"""
+        self.assert_own_list_is_in_the_ledger([("exec", script)], "--arg=-c", "--arg=tools.update_plan.enabled=true")

@@ -87,6 +87,10 @@ fn memories_stay_in_their_repository_until_moved_and_are_found_by_their_words() 
     assert_eq!(slugs(&mut orchard, "wasps"), ["inbox"]);
     assert!(orchard.refusal("update_memory", json!({"id": "inbox", "content": "x"})).contains("append_memory_entry"));
     assert!(orchard.refusal("append_memory_entry", json!({"id_or_slug": "shed", "title": "x"})).contains("not a log"));
+
+    kcap.run(&["config", "set", "excluded_repos", "acme/mill"]);
+    assert!(mill.refusal("save_memory", note("flour", "The recipe", "Private.")).contains("keep nothing"));
+    assert_eq!(read(&mut mill, "ladders"), "Hold them.");
 }
 
 #[test]

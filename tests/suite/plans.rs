@@ -146,6 +146,9 @@ fn documents_are_hashed_redacted_capped_confined_and_refreshed() {
         mcp.call("declare_plan_document", json!({"kind": "plan", "path": "plan.md", "workspace_root": other}));
     assert_ne!(milling["plan_id"], plan["plan_id"]);
     assert_eq!(mcp.call("get_plan", json!({}))["title"], "Milling");
+    kcap.run(&["config", "set", "excluded_repos", "acme/mill"]);
+    let excluded = json!({"kind": "plan", "path": "plan.md", "workspace_root": other});
+    assert!(mcp.refusal("declare_plan_document", excluded).contains("keep nothing"));
     kcap.write("orchard/big.md", "x".repeat((256 << 10) + 1));
     for (path, why) in [(json!(private), "not a Markdown"), (json!("big.md"), "over 256 KB")] {
         let declared = mcp.call("declare_plan_document", json!({"kind": "plan", "path": path}));
@@ -204,4 +207,18 @@ fn the_agents_own_lists_and_plans_fill_the_ledger_until_something_is_declared() 
     assert_eq!(mcp.call("update_plan_task", json!({"ordinal": 2, "status": "blocked"}))["source"], "mcp");
     let after = with(&listed, &["completed", "blocked"]);
     assert_eq!((after.as_array().unwrap().len(), &after[0]["title"]), (1, &json!("Gentle pruning")));
+    assert_eq!(after[0]["plan_id"], before[0]["plan_id"]);
+
+    // Another session carries on a list that was never declared, under the id that it was listed with.
+    let todos = json!({"todos": [{"content": "Dig", "status": "pending"}, {"content": "Plant", "status": "pending"}]});
+    let left = Claude::new(3).prompt("Plant").tool("TodoWrite", todos.clone(), "ok", false).save(&kcap);
+    import(&kcap);
+    let id = with(&left, &["pending"; 2])[0]["plan_id"].take();
+    for ordinal in [1, 2] {
+        mcp.call("update_plan_task", json!({"plan_id": id, "ordinal": ordinal, "status": "completed"}));
+    }
+    left.clone().tool("TodoWrite", todos, "ok", false).save(&kcap);
+    import(&kcap);
+    assert_eq!(with(&left, &["completed"; 2])[0]["plan_id"], id);
+    assert_eq!(plans_of(&kcap, &listed).as_array().unwrap().len(), 2);
 }

@@ -111,7 +111,7 @@ pub(super) fn refresh(paths: &Paths, session: &SessionId) -> Result<()> {
         }
         let Ok(Snapshot { hash, content, stamp }) = Snapshot::of(&note.file) else { continue };
         let declaration = Declaration { content_hash: hash, content: content.ok(), ..note.declaration.clone() };
-        let client = super::client(paths, Config::load(paths)?)?;
+        let client = super::client(paths, &Config::load(paths)?)?;
         match super::briefly(client.post::<Declared>(&["api", "plans", "documents"], &declaration)) {
             // Asking again would get the same answer.
             Err(error) if error.downcast_ref::<Refused>().is_some_and(|refused| refused.status.is_client_error()) => {}

@@ -3,9 +3,9 @@
 pub mod documents;
 mod session_note;
 
-use std::{env, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kcap_api::{
     briefing::{Briefing, BriefingRequest, Start, Topic},
     status::Scope,
@@ -14,7 +14,13 @@ use kcap_harness::hook::Payload;
 pub use session_note::SessionNote;
 use sha2::{Digest, Sha256};
 
-use crate::{client::Client, config::Config, current, mcp::Group, paths::Paths};
+use crate::{
+    client::{Client, Destination},
+    config::Config,
+    current,
+    mcp::Group,
+    paths::Paths,
+};
 
 /// The agent waits for its hook, so a slower server goes unheard.
 const PATIENCE: Duration = Duration::from_millis(300);
@@ -64,7 +70,7 @@ fn brief(paths: &Paths, agent: &str, payload: &Payload) -> Result<String> {
         machine: Some(machine()),
         topics,
     };
-    let client = client(paths, config)?;
+    let client = client(paths, &config)?;
     Ok(briefly(client.post::<Briefing>(&["api", "briefing"], &asked))?.text)
 }
 
@@ -84,10 +90,8 @@ fn topics(config: &Config) -> Vec<Topic> {
 }
 
 /// Unlike [`Client::new`], this does not wait for a server that is starting.
-fn client(paths: &Paths, config: Config) -> Result<Client> {
-    let set = |name| env::var(name).ok().filter(|value| !value.is_empty());
-    let url = set("KCAP_URL").or(config.server_url).context("there is no server")?;
-    Client::at(&url, set("KCAP_TOKEN").map_or_else(|| paths.read_token(Scope::Agent), Ok)?.trim())
+fn client(paths: &Paths, config: &Config) -> Result<Client> {
+    Client::to(paths, &Destination::of_recording(config)?, Scope::Agent)
 }
 
 fn briefly<T>(request: impl Future<Output = Result<T>>) -> Result<T> {

@@ -1,6 +1,6 @@
 //! One call of a tool: its checked arguments, who made it and where, and its requests to the server.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use kcap_api::{SessionId, status::Scope, text::one_line};
@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::{Tool, arg::Fallback};
-use crate::{client::Client, current, paths::Paths};
+use crate::{client::Client, current, paths::Paths, recorder};
 
 #[derive(Clone)]
 pub struct Call {
@@ -73,6 +73,13 @@ impl Call {
             Value::Null => self.args.remove(name),
             value => self.args.insert(name.into(), value),
         };
+    }
+
+    /// For a tool that stores text from `folder`, which its user may have told kcap to keep nothing of.
+    pub fn require_recorded(&self, folder: &Path) -> Result<()> {
+        let is_recorded = recorder::is_recorded(&self.paths, folder)?;
+        ensure!(is_recorded, "kcap is set to keep nothing from {}; see `kcap ignore --list`", folder.display());
+        Ok(())
     }
 
     /// Calls a route such as `/api/plans/{plan_id}`. The arguments that it does not name go in the query of a GET or a

@@ -75,6 +75,9 @@ fn repo_hash(call: &Call) -> Option<String> {
 
 /// A slug means the memory that is nearest to where the caller is.
 async fn send_from_here(mut call: Call, method: Method, route: &str) -> Result<Value> {
+    if method == Method::POST || method == Method::PUT {
+        call.require_recorded(&call.folder)?;
+    }
     call.set("repo", repo_hash(&call));
     call.set("machine", briefing::machine());
     call.send(method, route).await

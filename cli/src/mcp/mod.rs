@@ -15,6 +15,7 @@ mod knowledge;
 mod memory;
 mod pages;
 mod plans;
+mod rest;
 mod review;
 mod server;
 mod sessions;

@@ -153,6 +153,7 @@ fn workspace_of(call: &Call, named: Option<&Path>, file: &Path) -> Result<PathBu
             file.display()
         ),
     };
+    call.require_recorded(folder)?;
     Ok(root)
 }
 

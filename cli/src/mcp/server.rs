@@ -1,6 +1,6 @@
 //! Speaking MCP on stdin and stdout.
 
-use std::{env, path::PathBuf};
+use std::{env, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
 use kcap_api::{SessionId, text::one_line};
@@ -12,8 +12,9 @@ use rmcp::{
     },
     service::RequestContext,
 };
+use tokio::sync::Notify;
 
-use super::{Arg, Call, Group, Tool, answer, tool::Effect};
+use super::{Arg, Call, Group, Tool, answer, rest, tool::Effect};
 use crate::{briefing::SessionNote, current, paths::Paths};
 
 struct Server {
@@ -21,8 +22,10 @@ struct Server {
     instructions: String,
     tools: Vec<Tool>,
     folder: PathBuf,
-    note: SessionNote,
+    /// Only under Claude Code: other agents run several sessions in one process, so the latest need not be the caller.
+    note: Option<SessionNote>,
     paths: Paths,
+    answered: Arc<Notify>,
 }
 
 /// Serves `groups` as one server until the agent closes stdin.
@@ -42,9 +45,11 @@ pub async fn serve(paths: &Paths, groups: &[&Group]) -> Result<()> {
             Some(folder) if !folder.is_empty() => folder.into(),
             _ => env::current_dir().context("cannot find the current folder")?,
         },
-        note: SessionNote::open(paths),
+        note: env::var_os("CLAUDE_CODE_SESSION_ID").map(|_| SessionNote::open(paths)),
         paths: paths.clone(),
+        answered: Arc::default(),
     };
+    tokio::spawn(rest::after_each(server.answered.clone()));
     // Without the handshake's order being enforced, since agents send `server/discover` before `initialize`.
     rmcp::service::serve_directly(server, rmcp::transport::stdio(), None).waiting().await?;
     Ok(())
@@ -54,7 +59,7 @@ impl Server {
     /// Codex names its session in each call. Claude Code names it once, at launch, and a hook says when it changes.
     fn caller(&self, context: &RequestContext<RoleServer>) -> Option<SessionId> {
         let named = ["sessionId", "threadId"].iter().find_map(|key| context.meta.get(*key)?.as_str()?.parse().ok());
-        named.or_else(|| self.note.read()).or_else(current::session)
+        named.or_else(|| self.note.as_ref()?.read()).or_else(current::session)
     }
 
     async fn answer(&self, tool: &Tool, mut given: JsonObject, caller: Option<SessionId>) -> Result<Vec<ContentBlock>> {
@@ -84,6 +89,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
+        self.answered.notify_one();
         Ok(ListToolsResult::with_all_items(self.tools.iter().map(Tool::listing).collect()))
     }
 
@@ -100,6 +106,7 @@ impl ServerHandler for Server {
             Ok(blocks) => CallToolResult::success(blocks),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(one_line(&format!("{error:#}"), 2000))]),
         };
+        self.answered.notify_one();
         Ok(result.into())
     }
 }

@@ -93,10 +93,10 @@ pub async fn declare(app: &App, asked: Declaration) -> Result<Declared> {
     };
     let mut writer = Writer::begin(app, &asked.session_id).await?;
     let known = match &asked.plan_id {
-        Some(plan_id) => Target::of(&read::find(writer.write.db(), plan_id).await?),
+        Some(plan_id) => Some(read::find(writer.write.db(), plan_id).await?),
         None => home_of(&mut writer, &document).await?,
     };
-    let plan = writer.or_new(known).await?;
+    let plan = writer.target(known.as_ref()).await?;
     if let Some(work_item) = &asked.work_item_id {
         let sql = "update plans set work_item_id = $2 where id = $1";
         sqlx::query(sql).bind(plan.id).bind(redact(work_item)).execute(writer.write.db()).await?;
@@ -109,7 +109,7 @@ pub async fn declare_text(app: &App, session: &SessionId, text: &str) -> Result<
     let mut writer = Writer::begin(app, session).await?;
     let document = Stored::plan_mode(&writer.session.session_id, None, &app.redactor().text(text), Time::now());
     let known = home_of(&mut writer, &document).await?;
-    let plan = writer.or_new(known).await?;
+    let plan = writer.target(known.as_ref()).await?;
     store(writer, plan, document, false).await
 }
 
@@ -123,7 +123,7 @@ async fn store(mut writer: Writer, plan: Target, document: Stored, is_refresh: b
 }
 
 /// The plan that has the document or its kin, else the session's current plan if that still lacks one of its kind.
-async fn home_of(writer: &mut Writer, document: &Stored) -> Result<Option<Target>> {
+async fn home_of(writer: &mut Writer, document: &Stored) -> Result<Option<Row>> {
     let sql = "select p.plan_id, d.document_key = $1 and d.content_hash = $3 or exists (select from plan_sessions where plan = p.id and session = $4)
                from plan_documents d join plans p on p.id = d.plan
                where p.read_from is null and (d.document_key in ($1, $2) or d.argues_from_key = $1)
@@ -135,13 +135,17 @@ async fn home_of(writer: &mut Writer, document: &Stored) -> Result<Option<Target
         let plan = read::find(writer.write.db(), &plan_id).await?;
         // A name such as PLAN.md is used again for new work once the old is done.
         if is_same_work || !is_finished(writer, &plan).await? {
-            return Ok(Target::of(&plan));
+            return Ok(Some(plan));
         }
     }
     let Some(plan) = writer.plan(None).await? else { return Ok(None) };
+    // The session's own list is filled in from its transcript either way, so its id carries on.
+    if plan.read_from.is_some() {
+        return Ok(Some(plan));
+    }
     let sql = "select exists (select from plan_documents where plan = $1 and kind = $2)";
     let has_one: bool = sqlx::query_scalar(sql).bind(plan.id).bind(document.kind).fetch_one(writer.write.db()).await?;
-    Ok(if has_one || is_finished(writer, &plan).await? { None } else { Target::of(&plan) })
+    Ok(if has_one || is_finished(writer, &plan).await? { None } else { Some(plan) })
 }
 
 async fn is_finished(writer: &mut Writer, plan: &Row) -> Result<bool> {

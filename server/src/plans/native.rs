@@ -1,13 +1,14 @@
 //! What the agents' own planning tools say, as a task list and a document.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::LazyLock};
 
 use kcap_api::{
     Event, Time,
     plans::{TaskEntry, TaskStatus},
     text::one_line,
 };
-use serde_json::Value;
+use regex::Regex;
+use serde_json::{Map, Value};
 
 use super::tasks::{Checklist, LONGEST_TITLE, MOST_TASKS};
 
@@ -36,16 +37,32 @@ fn title(object: &Value, names: &[&str]) -> Option<String> {
     text(object, names).map(|title| one_line(title, LONGEST_TITLE))
 }
 
+/// In code mode, Codex records only the JavaScript that called `update_plan`. Steps that it wrote out are read from that.
+fn steps_in_script(script: &str) -> Vec<Value> {
+    static FIELD: LazyLock<Regex> = LazyLock::new(|| {
+        let string = r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"#;
+        Regex::new(&format!(r#"\b(step|status|explanation)["']?\s*:\s*({string})"#)).expect("the pattern is valid")
+    });
+    let (mut steps, mut step) = (Vec::new(), Map::new());
+    for (_, [name, literal]) in FIELD.captures_iter(script).map(|field| field.extract()) {
+        let text = serde_json::from_str(literal).unwrap_or_else(|_| literal[1..literal.len() - 1].replace("\\'", "'"));
+        step.insert(name.into(), text.into());
+        if step.contains_key("step") && step.contains_key("status") {
+            steps.push(std::mem::take(&mut step).into());
+        }
+    }
+    steps
+}
+
 impl NativePlan {
     /// `result` is the text of the call's result, where it has arrived.
     pub fn take(&mut self, call: &Event, result: Option<&str>) {
-        let Some(input) = call.arguments.as_ref().and_then(|raw| serde_json::from_str::<Value>(raw.get()).ok()) else {
-            return;
-        };
-        let at = call.timestamp;
+        let input = call.arguments.as_ref().and_then(|raw| serde_json::from_str::<Value>(raw.get()).ok());
+        let (input, at) = (input.unwrap_or_default(), call.timestamp);
         match call.tool.as_deref() {
             Some("TaskCreate") => self.create(&input, result, at),
             Some("TaskUpdate") => self.update(&input, at),
+            Some("exec") => self.replace(&steps_in_script(&call.text), at),
             // A whole list is `todos` in Claude Code, Gemini CLI and OpenCode, and `plan` in Codex.
             _ => match input["todos"].as_array().or(input["plan"].as_array()) {
                 Some(steps) => self.replace(steps, at),

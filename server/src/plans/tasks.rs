@@ -129,7 +129,7 @@ fn checked_note(app: &App, note: Option<String>) -> Result<Option<String>> {
 /// The declared plan to write to, with the tasks that it shows now. Tasks that were read from a transcript are copied, and
 /// are declared from then on.
 async fn open(writer: &mut Writer, row: Option<read::Row>) -> Result<(Target, Checklist)> {
-    let plan = writer.or_new(row.as_ref().and_then(Target::of)).await?;
+    let plan = writer.target(row.as_ref()).await?;
     let Some(row) = row else { return Ok((plan, Checklist::default())) };
     let mut list = Checklist::load(writer.write.db(), row.tasks_from).await?;
     if row.tasks_from != plan.id {

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use kcap_api::{SessionId, Time};
 
-use super::{declare::Stored, native::NativePlan};
+use super::{declare::Stored, native::NativePlan, writer::new_id};
 use crate::{
     App, Result,
     changes::{self, ChangeKind, Write},
@@ -89,13 +89,16 @@ async fn derive(app: &App, session: i32) -> Result<()> {
     };
     sqlx::query("delete from plans where read_from = $1").bind(session).execute(write.db()).await?;
     if let Some((first, last)) = span.filter(|_| native.document.is_some() || !native.list.items.is_empty()) {
+        // Its id is the same each time, unless a declared plan has taken that over.
         let sql = "with plan as (
                        insert into plans (plan_id, source, read_from, declared_at)
-                       select left(encode(sha256(key::bytea), 'hex'), 12), 'adapter:' || vendor, id, $2 from sessions where id = $1
+                       select case when exists (select from plans where plan_id = own) then $4 else own end, 'adapter:' || vendor, id, $2
+                       from sessions, left(encode(sha256(key::bytea), 'hex'), 12) own where id = $1
                        returning id
                    )
                    insert into plan_sessions select id, $1, $3 from plan returning plan";
-        let plan: i32 = sqlx::query_scalar(sql).bind(session).bind(first).bind(last).fetch_one(write.db()).await?;
+        let plan: i32 =
+            sqlx::query_scalar(sql).bind(session).bind(first).bind(last).bind(new_id()).fetch_one(write.db()).await?;
         native.list.save(write.db(), plan, session).await?;
         if let Some((path, text, at)) = native.document {
             Stored::plan_mode(&id, path, &text, at).save(write.db(), plan, session).await?;

@@ -1,19 +1,13 @@
 //! A session's write to the ledger.
 
-use std::time::Duration;
-
-use axum::http::StatusCode;
 use kcap_api::SessionId;
 
 use super::read::{self, Row};
 use crate::{
-    ApiError, App, Result,
+    App, Result,
     changes::{ChangeKind, Write},
     sessions::{self, SessionRef},
 };
-
-/// An agent's first tool call can arrive before the recorder has stored its session.
-const WAIT_FOR_SESSION: Duration = Duration::from_secs(2);
 
 pub(super) struct Writer {
     pub write: Write,
@@ -26,27 +20,13 @@ pub(super) struct Target {
     pub plan_id: String,
 }
 
-impl Target {
-    /// `None` for a plan that was read from a transcript, which only that transcript changes.
-    pub fn of(row: &Row) -> Option<Self> {
-        row.read_from.is_none().then(|| Self { id: row.id, plan_id: row.plan_id.clone() })
-    }
+pub(super) fn new_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()[..12].to_owned()
 }
 
 impl Writer {
     pub async fn begin(app: &App, id: &SessionId) -> Result<Self> {
-        let (mut head, deadline) = (app.head.subscribe(), tokio::time::Instant::now() + WAIT_FOR_SESSION);
-        let session = loop {
-            match sessions::find(app, id.as_str()).await {
-                Err(error) if error.status == StatusCode::NOT_FOUND => {}
-                found => break found?,
-            }
-            if tokio::time::timeout_at(deadline, head.changed()).await.is_err() || deadline.elapsed() > Duration::ZERO {
-                return Err(ApiError::not_found(format!(
-                    "the session {id} is not being recorded, so it cannot have a plan; see `kcap status`"
-                )));
-            }
-        };
+        let session = sessions::find_soon(app, id).await?;
         Ok(Self { write: Write::begin(app).await?, session })
     }
 
@@ -58,13 +38,24 @@ impl Writer {
         }
     }
 
-    pub async fn or_new(&mut self, known: Option<Target>) -> Result<Target> {
-        if let Some(known) = known {
-            return Ok(known);
+    /// The declared plan to write to: `known`, or a new one. Only its transcript changes a plan that was read from one, so
+    /// a declared plan takes over its id and its session.
+    pub async fn target(&mut self, known: Option<&Row>) -> Result<Target> {
+        let plan_id = known.map_or_else(new_id, |row| row.plan_id.clone());
+        match known {
+            Some(row) if row.read_from.is_none() => return Ok(Target { id: row.id, plan_id }),
+            Some(row) => {
+                let sql = "update plans set plan_id = $2 where id = $1";
+                sqlx::query(sql).bind(row.id).bind(new_id()).execute(self.write.db()).await?;
+            }
+            None => {}
         }
-        let plan_id = uuid::Uuid::new_v4().simple().to_string()[..12].to_owned();
-        let sql = "insert into plans (plan_id, source) values ($1, 'mcp') returning id";
-        Ok(Target { id: sqlx::query_scalar(sql).bind(&plan_id).fetch_one(self.write.db()).await?, plan_id })
+        let sql = "with plan as (insert into plans (plan_id, source) values ($1, 'mcp') returning id),
+                   taken as (insert into plan_sessions select id, session, wrote_at from plan, plan_sessions w where w.plan = $2)
+                   select id from plan";
+        let id =
+            sqlx::query_scalar(sql).bind(&plan_id).bind(known.map(|row| row.id)).fetch_one(self.write.db()).await?;
+        Ok(Target { id, plan_id })
     }
 
     /// Makes it the session's current plan.
