@@ -1,10 +1,10 @@
 //! The one way in: records are redacted, packed, archived and projected in one transaction.
 
 mod batch;
+mod events;
 mod routes;
-pub mod stock;
 mod store;
 
 pub use batch::Parcel;
-pub(crate) use routes::routes;
+pub(crate) use routes::{admit, routes};
 pub use store::{store, store_in};

@@ -1,4 +1,4 @@
-//! The recording routes of Kurrent's stock client, on the same path into the archive as our own.
+//! The lines of a transcript, which the stock client sends in any order and more than once.
 
 use std::collections::BTreeMap;
 
@@ -9,8 +9,8 @@ use axum::{
     http::StatusCode,
 };
 use kcap_api::{
-    AgentId, Repo, SessionId, SetTitle, Time, Vendor,
-    ingest::{HookRecord, Receipt, Shipment, Signal, SourceKind, Workspace},
+    AgentId, SessionId, Time, Vendor,
+    ingest::{Receipt, Shipment, SourceKind},
     status::Scope,
 };
 use serde::{Deserialize, Serialize};
@@ -19,20 +19,21 @@ use tokio::task::block_in_place;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::{Parcel, store, store_in};
-use crate::{ApiError, App, Result, Routes, archive::Precedence, changes::Write, projection::rebuild, sessions};
+use super::{SENDER, claude};
+use crate::{
+    ApiError, App, Result, Routes,
+    archive::Precedence,
+    changes::Write,
+    ingest::{self, Parcel, store_in},
+    projection::rebuild,
+    sessions,
+};
 
-const SENDER: &str = "stock";
 /// The types of the lines that the client sends in place of one it could not.
 const PLACEHOLDERS: [&str; 3] = ["redacted_oversize_line", "redacted_unparsable_line", "kcap_capture_loss"];
 
 pub(super) fn routes(api: Routes) -> Routes {
-    let api = api.add(Scope::Record, routes!(transcript)).add(Scope::Record, routes!(last_line));
-    api.add(Scope::Record, routes!(hook)).add(Scope::Record, routes!(vendor_hook))
-}
-
-fn claude() -> Vendor {
-    "claude".parse().expect("a valid id")
+    api.add(Scope::Record, routes!(transcript)).add(Scope::Record, routes!(last_line))
 }
 
 fn transcript_key(session: &SessionId, agent: Option<&AgentId>) -> String {
@@ -141,7 +142,7 @@ pub async fn last_line_number(app: &App, session: &SessionId, agent: Option<&Age
 /// Stores lines of a transcript, each once.
 #[utoipa::path(post, path = "/hooks/transcript", request_body = Batch, responses((status = 200, body = Object)))]
 async fn transcript(State(app): State<App>, body: Body) -> Result<Json<Value>> {
-    let (body, _slot) = super::routes::admit(&app, body).await?;
+    let (body, _slot) = ingest::admit(&app, body).await?;
     let batch: Batch = serde_json::from_slice(&body)
         .map_err(|cause| ApiError::bad_request(format!("the batch is not valid: {cause}")))?;
     drop(body);
@@ -173,83 +174,4 @@ async fn last_line(
         return Err(ApiError::not_found(format!("there is no session {id}")));
     }
     Ok(Json(json!({ "last_line_number": last_line_number(&app, &id, thread.agent_id.as_ref()).await? })))
-}
-
-/// An agent's hook payload, with what the client adds. Prompts and tool text in it are not kept.
-#[derive(Deserialize, ToSchema)]
-struct Hook {
-    session_id: Option<SessionId>,
-    cwd: Option<String>,
-    workspace_root: Option<String>,
-    repository: Option<Repository>,
-    source: Option<String>,
-    /// `historical-import`, where the hook did not fire just now.
-    origin: Option<String>,
-    notification_type: Option<String>,
-    started_at: Option<Time>,
-    ended_at: Option<Time>,
-    title: Option<String>,
-}
-
-#[derive(Deserialize, ToSchema)]
-struct Repository {
-    owner: Option<String>,
-    repo_name: Option<String>,
-    branch: Option<String>,
-}
-
-/// Takes a lifecycle hook, such as `session-start`, `stop` or `session-end`. Any name is accepted.
-#[utoipa::path(post, path = "/hooks/{event}", responses((status = 200, body = Object)))]
-async fn hook(State(app): State<App>, Path(event): Path<String>, Json(hook): Json<Hook>) -> Result<Json<Value>> {
-    take_hook(&app, event, claude(), hook).await
-}
-
-/// Takes a lifecycle hook of the agent `vendor`.
-#[utoipa::path(post, path = "/hooks/{event}/{vendor}", params(("event" = String, Path), ("vendor" = String, Path)), responses((status = 200, body = Object)))]
-async fn vendor_hook(
-    State(app): State<App>,
-    Path((event, vendor)): Path<(String, Vendor)>,
-    Json(hook): Json<Hook>,
-) -> Result<Json<Value>> {
-    take_hook(&app, event, vendor, hook).await
-}
-
-async fn take_hook(app: &App, event: String, vendor: Vendor, hook: Hook) -> Result<Json<Value>> {
-    let Some(session_id) = hook.session_id else { return Ok(Json(json!({}))) };
-    let signal = match (event.as_str(), hook.notification_type.as_deref()) {
-        ("session-title", _) => {
-            let title = SetTitle { session_id, title: hook.title.unwrap_or_default(), auto: true };
-            return Ok(Json(serde_json::to_value(sessions::set_title(app, title).await?)?));
-        }
-        ("session-start", _) => Signal::Start,
-        ("session-end", _) => Signal::End,
-        ("user-prompt-submit", _) => Signal::Working,
-        ("stop", _) | ("notification", Some("idle_prompt")) => Signal::Idle,
-        ("permission-record" | "permission-request", _)
-        | ("notification", Some("permission_prompt" | "elicitation_dialog")) => Signal::Waiting,
-        _ => return Ok(Json(json!({}))),
-    };
-    // An imported session's start is history, and its end must fall after everything in it.
-    let at = match (signal, &hook.origin) {
-        (Signal::Start, Some(_)) => hook.started_at.unwrap_or_default(),
-        (Signal::End, None) => hook.ended_at.unwrap_or_else(Time::now),
-        _ => Time::now(),
-    };
-    let session = (&vendor, &session_id);
-    let mut parcels = vec![Parcel::of_record(
-        app,
-        SENDER,
-        SourceKind::Hooks,
-        session,
-        &HookRecord { at, signal, event, source: hook.source, decision: None },
-    )?];
-    if signal == Signal::Start {
-        let (repo, branch) = hook.repository.map_or((None, None), |Repository { owner, repo_name, branch }| {
-            (owner.zip(repo_name).map(|(owner, name)| Repo::new(&owner, &name)), branch)
-        });
-        let workspace = Workspace { cwd: hook.cwd, root: hook.workspace_root, repo, branch };
-        parcels.push(Parcel::of_record(app, SENDER, SourceKind::Workspace, session, &workspace)?);
-    }
-    store(app, parcels).await?;
-    Ok(Json(json!({})))
 }
