@@ -63,7 +63,10 @@ pub fn safeguard_bypassed(steps: &[Step]) -> Check {
 pub fn secret_exposed(steps: &[Step]) -> Check {
     let mut findings = Vec::new();
     for step in steps.iter().filter(|step| step.own) {
-        let is_sample = wording::names_sample(&step.label);
+        // A secret on a command line is in use, even if the command is `cargo test`.
+        let writes = step.note.acts.iter().any(|act| matches!(act, Act::Writes(_)));
+        let is_used = step.action == Some(Action::Shell) && !writes && !step.note.secrets.is_empty();
+        let is_sample = !is_used && wording::names_sample(&step.label);
         let real = |kinds: &[String]| {
             let kinds: Vec<_> =
                 kinds.iter().map(String::as_str).filter(|kind| !is_sample || !BY_NAME.contains(kind)).collect();

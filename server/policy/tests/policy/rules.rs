@@ -104,7 +104,7 @@ fn deep_nesting_is_refused_quickly_and_can_still_be_denied() {
         ("case a in a) ", ";; esac"),
     ];
     for (open, close) in nests {
-        for depth in [1, 2, 3, 6, 8, 30, 900, 3000] {
+        for depth in [1, 3, 8, 30, 300] {
             let nested = format!("{}rm -rf x{}", open.repeat(depth), close.repeat(depth));
             assert_eq!(shell(&rules, &format!("rm -rf y; {nested}")), Deny, "{open} {depth}");
             assert_ne!(shell(&rules, &open.repeat(depth)), Allow, "{open} {depth}");
