@@ -1,6 +1,7 @@
 //! `kcap resume`.
 
 use std::{
+    env,
     io::ErrorKind,
     os::unix::process::CommandExt,
     path::Path,
@@ -42,12 +43,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let client = Client::new(paths, Scope::Agent)?;
-        let session: Session = super::block_on(async {
-            match &self.session {
-                Some(id) => client.get(&["api", "sessions", id.as_str()], &()).await,
-                None => current::latest(&client).await,
-            }
-        })?;
+        let session = super::block_on(named_or_latest(&client, self.session.as_ref()))?;
         let mut words = command(&session, self.fork)?;
         words.extend(self.arguments.iter().map(String::as_str));
         let folder = session.cwd.as_deref().filter(|_| !self.here);
@@ -61,20 +57,37 @@ impl Args {
             show::print(&format!("{}\n", output::safe(&line)))?;
             return Ok(ExitCode::SUCCESS);
         }
-
-        let (program, mut agent) = (words[0], Command::new(words[0]));
-        if let Some(folder) = folder {
-            ensure!(
-                Path::new(folder).is_dir(),
-                "the session's folder, {folder}, is gone; go to where it is now and add --here"
-            );
-            agent.current_dir(folder).env("PWD", folder);
-        }
-        show::note(line);
-        let error = agent.args(&words[1..]).exec();
-        ensure!(error.kind() != ErrorKind::NotFound, "`{program}` is not on your PATH; install it, then try again");
-        Err(error).with_context(|| format!("cannot start `{program}`"))
+        become_agent(&words, folder, &line)
     }
+}
+
+pub(super) async fn named_or_latest(client: &Client, id: Option<&SessionId>) -> Result<Session> {
+    match id {
+        Some(id) => client.get(&["api", "sessions", id.as_str()], &()).await,
+        None => current::latest(client).await,
+    }
+}
+
+/// Replaces this process with an agent, without a shell. It returns only if that fails.
+pub(super) fn become_agent(words: &[&str], folder: Option<&str>, announcement: &str) -> Result<ExitCode> {
+    let (program, mut agent) = (words[0], Command::new(words[0]));
+    if let Some(folder) = folder {
+        ensure!(
+            Path::new(folder).is_dir(),
+            "the session's folder, {folder}, is gone; go to where it is now and add --here"
+        );
+        agent.current_dir(folder).env("PWD", folder);
+    }
+    // Started from inside another session, the agent's tools would take that one for their own.
+    if let Some(outer) = current::session() {
+        for (name, _) in env::vars_os().filter(|(_, value)| value == outer.as_str()) {
+            agent.env_remove(name);
+        }
+    }
+    show::note(announcement);
+    let error = agent.args(&words[1..]).exec();
+    ensure!(error.kind() != ErrorKind::NotFound, "`{program}` is not on your PATH; install it, then try again");
+    Err(error).with_context(|| format!("cannot start `{program}`"))
 }
 
 /// The program that reopens a session, and its arguments.
@@ -89,7 +102,7 @@ fn command(session: &Session, fork: bool) -> Result<Vec<&str>> {
         ("opencode", true) => vec!["opencode", "--session", id, "--fork"],
         ("pi", true) => vec!["pi", "--fork", id],
         _ => bail!(
-            "kcap knows no command that {} a session of {name}; `kcap continue {}` carries it on in another agent",
+            "kcap knows no command that {} a session of {name}; `kcap continue {} --with AGENT` carries it on in another agent",
             if fork { "forks" } else { "reopens" },
             show::short_id(&session.session_id),
         ),

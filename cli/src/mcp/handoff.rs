@@ -1,9 +1,22 @@
 //! The tool that takes over another session's work.
 
-use super::Tool;
+use reqwest::Method;
+
+use super::{Arg, Tool};
 
 pub const INSTRUCTIONS: &str = "";
 
 pub fn tools() -> Vec<Tool> {
-    Vec::new()
+    let mut current = Arg::session().required().sent_as("current_session_id");
+    current.name = "current_session_id";
+    vec![
+        Tool::sets("continue_session", "Take over an earlier session's plans, work items and claims.")
+            .args([
+                Arg::text("session_id", "The earlier one").required(),
+                Arg::flag("force", "Only if the user confirms that it has stopped"),
+                current,
+            ])
+            .route(Method::POST, "/api/sessions/{session_id}/continue")
+            .quoting(),
+    ]
 }

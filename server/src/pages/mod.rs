@@ -1,9 +1,18 @@
-//! Not built yet.
+//! Pages: versioned, self-contained HTML that an agent or a person publishes, and the [`answers`] to those that ask.
+//!
+//! Nothing here serves a page as HTML. The dashboard does that, inside its sandbox.
 
-use crate::{App, Routes};
+mod answers;
+mod fields;
+mod publish;
+mod read;
+mod reading;
+mod routes;
 
-pub(crate) fn routes(api: Routes) -> Routes {
-    api
-}
+pub use answers::results;
+pub use read::{content, get, list, versions};
+pub(crate) use routes::routes;
+
+use crate::App;
 
 pub(crate) fn start(_app: &App) {}

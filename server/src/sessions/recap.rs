@@ -13,16 +13,21 @@ use crate::{App, Result};
 /// A failure's cause is usually at one end of its output.
 const ERROR_END_BYTES: usize = 1000;
 
-/// The session and, with `chain`, those that it was forked from, oldest first.
+/// The session and, with `chain`, those that it was forked from or continues, oldest first.
 pub async fn chain_of(app: &App, session: &SessionRef, chain: bool) -> Result<Vec<SessionRef>> {
-    let mut sessions = vec![session.clone()];
-    while chain
-        && let Some(origin) = super::get(app, &sessions[0]).await?.forked_from
-        && let Ok(origin) = super::find(app, origin.as_str()).await
-        && sessions.iter().all(|known| known.id != origin.id)
-    {
-        sessions.insert(0, origin);
+    let sql = "select s.id, s.session_id, t.id as main_thread, coalesce(t.next_event, 0) as main_events
+               from sessions s left join threads t on t.session = s.id and t.agent_id is null
+               where s.id = any(array(select previous from continuations where session = $1 union select parent from fork_parents where session = $1))
+               order by s.last_activity_at desc";
+    let (mut sessions, mut next) = (vec![session.clone()], 0);
+    while chain && let Some(later) = sessions.get(next) {
+        let mut earlier: Vec<SessionRef> = sqlx::query_as(sql).bind(later.id).fetch_all(&app.db).await?;
+        // Work may go to another agent and come back.
+        earlier.retain(|found| sessions.iter().all(|known| known.id != found.id));
+        sessions.extend(earlier);
+        next += 1;
     }
+    sessions.reverse();
     Ok(sessions)
 }
 
@@ -59,6 +64,9 @@ pub async fn recap(app: &App, session: &SessionRef, chain: bool) -> Result<Vec<R
             timestamp,
         };
         entries.push(head.clone());
+        let plan =
+            crate::plans::current(app, session).await?.and_then(|plan| plan.documents.into_iter().next()?.content);
+        entries.extend(plan.map(|content| RecapEntry { kind: RecapKind::Plan, content, ..head.clone() }));
         for thread in super::threads(app, session).await? {
             let already_told = if place > 0 && thread.agent_id.is_none() { summary.inherited_events } else { 0 };
             for page in Span::pages(thread.id, thread.next_event) {

@@ -2,8 +2,9 @@
 
 use console::style;
 use kcap_api::{
-    RepoRecap, Summary, Turn, TurnTrace,
+    RepoRecap, Session, Summary, Turn, TurnTrace,
     text::{compact, counted, duration},
+    work::Chain,
 };
 
 use crate::{current, show};
@@ -117,6 +118,17 @@ pub fn index(summary: &Summary, turns: &[Turn]) -> String {
         }
     }
     text
+}
+
+/// The sessions before and after one.
+pub fn chain(chain: &Chain) -> String {
+    let line = |session: &Session| {
+        let (id, agent) =
+            (style(show::short_id(&session.session_id)).cyan(), kcap_transcript::display_name(&session.vendor));
+        format!("{}\n", show::fit(&format!("  {id}  {agent}  {}", show::cell(&session.title)), show::width()))
+    };
+    section("Continues", chain.earlier.iter().map(line).collect())
+        + &section("Continued in", chain.later.iter().map(line).collect())
 }
 
 /// How to read further.
