@@ -34,7 +34,7 @@ test("a first run shows the next step, and fills in as sessions arrive", async (
 });
 
 test("home follows a session from working to waiting, through a restart of the server", async (t) => {
-  const page = await kcap.open(t, "/", { expectedErrors: /WebSocket|ERR_CONNECTION/ });
+  const page = await kcap.open(t, "/", { expectedErrors: /WebSocket|ERR_CONNECTION|ERR_INTERNET_DISCONNECTED/ });
   const live = new Transcript({ start: Date.now() - 30_000 }).prompt("Ship the release");
   kcap.record(live.tool("Bash", { command: "make dist" }, "Exit code 2\nerror: no rule for dist", true));
   await page.locator("#working-sessions").getByText("make dist").waitFor();

@@ -104,6 +104,23 @@ test("a long session holds few lines however far one goes, by scrolling, outline
   await inView(page, "built widget77x");
 });
 
+test("a fork shows where it left its origin, and a compaction is marked in the transcript and the timeline", async (t) => {
+  const origin = new Transcript({ start: Date.now() - 86_400_000 }).prompt("Plan the move").reply("Planned.");
+  const fork = new Transcript({ start: origin.start + 60_000 });
+  const copied = origin.take();
+  const summary = { type: "user", uuid: fork.id, isCompactSummary: true, timestamp: new Date(fork.start + 9000), message: { role: "user", content: "So far: boxes" } };
+  kcap.append(`.claude/projects/-work/${origin.id}.jsonl`, copied);
+  kcap.append(`.claude/projects/-work/${fork.id}.jsonl`, copied.replaceAll(`"sessionId":"${origin.id}"`, `"sessionId":"${fork.id}"`));
+  kcap.append(`.claude/projects/-work/${fork.id}.jsonl`, `${fork.prompt("Try by boat").reply("Sailing.").take()}${JSON.stringify(summary)}\n`);
+  kcap.record();
+  const page = await kcap.open(t, `/sessions/${fork.id}`);
+  assert.match(await page.locator(".divider + .event").innerText(), /Try by boat/);
+  assert.equal(await page.locator(`#summary a[href$="${origin.id}"]`).count(), 1);
+  assert.match(await page.locator(".compaction").innerText(), /Compacted\s+So far: boxes/);
+  await page.getByRole("link", { name: "Timeline" }).click();
+  await page.getByRole("link", { name: /Try by boat.*compacted/s }).waitFor();
+});
+
 test("an open session is followed at its end, and keeps the place of a reader who has scrolled up", async (t) => {
   const session = long(30, Date.now() - 600_000).prompt("Deploy").tool("Bash", { command: "make deploy" });
   kcap.record(session);

@@ -151,7 +151,7 @@ function morphChildren(old, next) {
 function morphNode(old, next) {
   if (old.isEqualNode(next)) return;
   if (!(old instanceof Element && next instanceof Element)) return void (old.nodeValue = next.nodeValue);
-  if (old.hasAttribute("data-load") || (old.hasAttribute("data-keep") && next.hasAttribute("data-keep"))) return;
+  if (old.hasAttribute("data-load") || next.hasAttribute("data-keep")) return;
   for (const name of new Set([...old.getAttributeNames(), ...next.getAttributeNames()])) {
     const value = next.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue;

@@ -46,6 +46,7 @@ export async function refresh() {
   latest = new AbortController();
   const page = await html(location.href, latest.signal);
   morph(one("main"), one("main", page));
+  refreshRegions(all("[data-source]"));
 }
 
 /** @type {Set<HTMLElement>} */

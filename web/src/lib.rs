@@ -5,6 +5,7 @@
 //! browser to the REST API. Each of the [`features`] adds its own routes, links and panels.
 
 mod assets;
+mod compression;
 pub mod features;
 pub mod frame;
 pub mod navigation;
@@ -41,4 +42,5 @@ pub fn pages() -> Router<App> {
         .fallback(async || ApiError::not_found("there is no page at this address"))
         .layer(middleware::from_fn(frame::surround))
         .route("/assets/{version}/{*name}", get(assets::serve))
+        .layer(middleware::from_fn(compression::gzip))
 }

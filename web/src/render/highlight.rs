@@ -7,9 +7,9 @@ use super::escaped;
 #[rustfmt::skip]
 const KEYWORDS: &[&str] = &[
     "and", "as", "async", "await", "break", "case", "catch", "class", "const", "continue", "def", "default", "defer",
-    "do", "done", "elif", "else", "enum", "esac", "except", "export", "extends", "fi", "finally", "fn", "for", "from",
+    "do", "elif", "else", "enum", "except", "export", "extends", "finally", "fn", "for", "from",
     "func", "function", "if", "impl", "implements", "import", "in", "interface", "let", "loop", "match", "mod", "mut",
-    "new", "not", "or", "package", "private", "pub", "public", "raise", "return", "static", "struct", "switch", "then",
+    "new", "not", "or", "package", "private", "pub", "public", "raise", "return", "static", "struct", "switch",
     "throw", "trait", "try", "type", "use", "var", "void", "where", "while", "with", "yield",
 ];
 #[rustfmt::skip]
@@ -18,6 +18,8 @@ const SQL_KEYWORDS: &[&str] = &[
     "group", "having", "in", "index", "insert", "into", "is", "join", "left", "limit", "not", "on", "or", "order",
     "select", "set", "table", "then", "union", "update", "values", "when", "where", "with",
 ];
+const SHELL_KEYWORDS: &[&str] =
+    &["case", "do", "done", "elif", "else", "esac", "export", "fi", "for", "if", "in", "then", "while"];
 const LITERALS: &[&str] = &["true", "false", "null", "nil", "None", "True", "False", "undefined", "self", "this"];
 
 struct Syntax {
@@ -34,7 +36,8 @@ fn syntax(language: &str) -> Option<Syntax> {
         "js" | "javascript" | "mjs" | "jsx" | "ts" | "typescript" | "tsx" | "go" | "c" | "h" | "cc" | "cpp" | "cs"
         | "csharp" | "java" | "kt" | "kotlin" | "swift" | "scala" | "php" | "dart" | "zig" => ("//", "\"'`", KEYWORDS),
         "json" | "jsonc" | "jsonl" | "css" | "scss" => ("//", "\"", &[][..]),
-        "py" | "python" | "rb" | "ruby" | "sh" | "bash" | "zsh" | "shell" | "ex" | "exs" => ("#", "\"'", KEYWORDS),
+        "py" | "python" | "rb" | "ruby" | "ex" | "exs" => ("#", "\"'", KEYWORDS),
+        "sh" | "bash" | "zsh" | "shell" => ("#", "\"'", SHELL_KEYWORDS),
         "toml" | "yaml" | "yml" | "ini" | "tf" | "hcl" | "dockerfile" | "makefile" => ("#", "\"", &[][..]),
         "sql" => ("--", "'", SQL_KEYWORDS),
         _ => return None,

@@ -60,8 +60,11 @@ impl Home {
     }
 
     fn against_usual(&self) -> String {
-        let Some(usual) = self.now.usual_so_far else { return "at API rates".into() };
-        format!("usually {usual} by now")
+        match self.now.usual_so_far {
+            None => "at API rates".into(),
+            Some(kcap_api::Usd(0)) => "usually nothing this early".into(),
+            Some(usual) => format!("usually {usual} by now"),
+        }
     }
 
     /// How many times the usual today's spend is, if it stands out.

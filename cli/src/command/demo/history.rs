@@ -14,7 +14,7 @@ use super::{
 const STORIES: &str = include_str!("stories.txt");
 /// Stories with blanks for a repository, a module and its name in code.
 const CHORES: &str = include_str!("chores.txt");
-const DAYS: i32 = 63;
+const DAYS: i32 = 60;
 const MODULES: [(&str, [&str; 7]); 3] = [
     ("storefront", ["cart", "checkout", "catalog", "reviews", "wishlist", "coupons", "accounts"]),
     ("dispatch", ["routes", "couriers", "tracking", "labels", "depots", "returns", "manifests"]),
@@ -88,14 +88,14 @@ pub fn write(home: &Path) -> Result<Vec<Working>> {
     let mut fresh = chores.iter().cycle();
     for back in 1..=DAYS {
         let day = now.checked_sub(back.days())?.start_of_day()?;
-        let sessions = if matches!(day.weekday(), Weekday::Saturday | Weekday::Sunday) { 0..2 } else { 2..5 };
+        let sessions = if matches!(day.weekday(), Weekday::Saturday | Weekday::Sunday) { 0..2 } else { 3..6 };
         for story in fresh.by_ref().take(random.random_range(sessions)) {
             let agent = [Agent::Claude, Agent::Claude, Agent::Claude, Agent::Codex, Agent::Codex, Agent::Gemini]
                 [random.random_range(0..6)];
             let mut writer = start(home, agent, story, &mut random)?;
             let sequels = more(&story.repo, random.random_range(0..40)).take(random.random_range(0..7));
             std::iter::once(story).chain(sequels).flat_map(|story| &story.steps).for_each(|step| writer.step(step));
-            let minute = 9 * 60 + random.random_range(0..360) + random.random_range(0..300);
+            let minute = 7 * 60 + random.random_range(0..600) + random.random_range(0..120);
             writer.save(day.timestamp().checked_add(SignedDuration::from_mins(minute))?)?;
         }
     }

@@ -137,7 +137,8 @@ impl Writer {
     }
 
     fn claude(&mut self, step: &Step, usage: &Usage) {
-        let (id, path, line) = (self.fresh_id(), format!("{}/{}", self.cwd, step.line), &step.line);
+        let (id, path, line) =
+            (format!("toolu_{}", self.fresh_id()), format!("{}/{}", self.cwd, step.line), &step.line);
         let call = |name: &str, input: Value| json!({ "type": "tool_use", "id": id, "name": name, "input": input });
         let block = match step.sign {
             '>' | '=' => return self.claude_record("user", json!({ "content": step.text() }), step.sign == '='),

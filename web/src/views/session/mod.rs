@@ -7,7 +7,7 @@ mod transcript;
 
 use kcap_api::{
     Status, Subagent, Summary,
-    overview::{Outline, Prompt},
+    overview::{EditedFile, FileQuery, Outline, Prompt},
     search::{Mode, SearchQuery, SearchResults},
 };
 use kcap_server::{overview, sessions};
@@ -18,8 +18,10 @@ use super::{search, table};
 use crate::{features, prelude::*};
 
 /// A longer outline starts with only the turns around the reader's place.
-const TURNS_AT_FIRST: usize = 100;
-const FILES_SHOWN: usize = 200;
+const TURNS_AT_FIRST: usize = 60;
+/// From this many events on, the page does not wait for the features' panels.
+const LONG_SESSION: i32 = 600;
+const FILES_SHOWN: usize = 100;
 
 pub fn routes() -> Router<App> {
     Router::new()
@@ -65,13 +67,24 @@ struct SessionPage {
     target: Option<i32>,
     whole_outline: bool,
     content: Markup,
-    panels: Markup,
+    /// Absent until the first live refresh.
+    panels: Option<Markup>,
+}
+
+#[derive(Template)]
+#[template(path = "session/files.html")]
+struct Files<'a> {
+    page: &'a SessionPage,
+    files: Vec<EditedFile>,
 }
 
 async fn page(State(app): State<App>, session: SessionRef, visit: Visit) -> Result<Page> {
     let Asked { view, event, turn, whole_outline } = visit.parse()?;
-    let (summary, panels) =
-        tokio::try_join!(sessions::summary(&app, &session), features::session_panels(&app, &session))?;
+    let panels = async {
+        let is_wanted = view == View::Live || session.main_events < LONG_SESSION;
+        if is_wanted { features::session_panels(&app, &session).await.map(Some) } else { Ok(None) }
+    };
+    let (summary, panels) = tokio::try_join!(sessions::summary(&app, &session), panels)?;
     let mut thread = Thread::of(&app, &session, &summary.session, summary.subagents.clone(), &visit).await?;
     thread.inherited = if thread.agent.is_none() { summary.inherited_events } else { 0 };
     let outline = overview::outline(&app, thread.id).await?;
@@ -86,7 +99,12 @@ async fn page(State(app): State<App>, session: SessionRef, visit: Visit) -> Resu
     page.content = match view {
         View::Transcript => page.thread.render(&app, page.opens_at() / BLOCK, false).await?,
         View::Timeline => timeline::render(&app, &session).await?,
-        View::Files | View::Live => Markup::default(),
+        View::Files => {
+            let (session_id, limit) = (Some(session.session_id.clone()), Some(FILES_SHOWN as i64));
+            let files = overview::edited_files(&app, &FileQuery { session_id, limit, ..FileQuery::default() }).await?;
+            Markup::of(&Files { page: &page, files })?
+        }
+        View::Live => Markup::default(),
     };
     Page::new(page.summary.session.title.clone(), &page)
 }

@@ -95,9 +95,8 @@ impl Thread {
         self.subagents.iter().find(is_its)
     }
 
-    /// A path from the session's folder, if it is inside it.
     pub fn relative<'a>(&self, path: &'a str) -> &'a str {
-        self.cwd.as_ref().and_then(|cwd| path.strip_prefix(cwd.as_str())?.strip_prefix('/')).unwrap_or(path)
+        crate::views::table::relative(self.cwd.as_deref(), path)
     }
 
     /// An export holds everything itself; a page fetches what a line opens to.

@@ -111,7 +111,7 @@ impl Usage {
         let before = if days == 1 { "the day before".into() } else { format!("the {days} days before") };
         match now / then - 1.0 {
             _ if then == 0.0 => format!("none {before}"),
-            change => format!("{} {} on {before}", if change < 0.0 { "↓" } else { "↑" }, percent(change.abs())),
+            change => format!("{} {} from {before}", if change < 0.0 { "↓" } else { "↑" }, percent(change.abs())),
         }
     }
 

@@ -38,6 +38,7 @@ pub struct Series {
     pub by: Grouping,
     /// Those that have a colour of their own, heaviest first.
     pub keys: Vec<String>,
+    pub has_others: bool,
     pub chart: Markup,
 }
 
@@ -102,6 +103,7 @@ impl Series {
             let series = keys.iter().position(|key| Some(key) == row.subkey.as_ref()).unwrap_or(NAMED);
             stacks.entry(&row.key).or_insert_with(|| vec![0.0; NAMED + 1])[series] += measure.of(&row.spend);
         }
+        let has_others = stacks.values().any(|stack| stack[NAMED] > 0.0);
         let column = |bucket: Bucket| {
             let values = stacks.remove(bucket.key.as_str()).unwrap_or_default();
             let mut tip =
@@ -117,7 +119,7 @@ impl Series {
         };
         let columns: Vec<_> = buckets(by, first, last).into_iter().map(column).collect();
         let scale = if measure == Measure::Cost { chart::dollars } else { chart::count };
-        Ok(Self { by, chart: chart::columns("Usage over time", &columns, 200, scale), keys })
+        Ok(Self { by, has_others, chart: chart::columns("Usage over time", &columns, 200, scale), keys })
     }
 
     pub fn colour(&self, key: &str) -> String {
