@@ -126,7 +126,7 @@ fn claude_notes_are_imported_as_they_are_really_written_and_only_once() {
         "b.MD",
         "---\nname: \"frost\"\ndescription: >\n  Cover the\n  saplings\nmetadata:\n  type: feedback\n---\nBelow zero.\n",
     );
-    write("plain_note.md", "# Just a heading\n\nAnd text.\n");
+    write("plain_note.md", "# Just a heading\r\rAnd text.\r");
     let run = |args: &[&str]| kcap.command(&[&["memories"], args].concat()).current_dir(&here).output().unwrap();
     let json = |args: &[&str]| serde_json::from_slice::<Value>(&run(&[args, &["--json"]].concat()).stdout).unwrap();
 
@@ -142,8 +142,12 @@ fn claude_notes_are_imported_as_they_are_really_written_and_only_once() {
     assert_eq!(kcap.json(&["memories", "--json"]), json!([]));
 
     write("plain_note.md", "Changed");
+    write("y.md", "---\nname\u{a0}only\n---\nText.\n");
     write("z.md", "");
-    assert_eq!(each(&json(&["import", "--yes"])["notes"], "action"), ["exists", "exists", "exists", "failed"]);
+    assert_eq!(
+        each(&json(&["import", "--yes"])["notes"], "action"),
+        ["exists", "exists", "exists", "failed", "failed"]
+    );
     assert!(!run(&["import", "--yes", "--update"]).status.success());
     assert!(String::from_utf8_lossy(&run(&["show", "plain_note"]).stdout).ends_with("\nChanged\n"));
 }

@@ -1,6 +1,6 @@
 //! Plans: the list, each plan with its history, and progress on a session's page.
 
-use kcap_api::plans::{Plan, PlanPage, PlanQuery, PlanState, Progress, Task, TaskStatus};
+use kcap_api::plans::{Plan, PlanPage, PlanQuery, PlanState, Progress, Task, TaskStatus, Transition};
 use kcap_server::plans;
 
 use crate::prelude::*;
@@ -53,9 +53,18 @@ fn spoken(status: &TaskStatus) -> String {
     status.to_string().replace('_', " ")
 }
 
+fn movement(step: &Transition) -> String {
+    let status = spoken(&step.status);
+    match step.was {
+        None => format!("added as {status}"),
+        Some(was) if was == step.status => format!("still {status}"),
+        Some(was) => format!("{} → {status}", spoken(&was)),
+    }
+}
+
 /// Where a task list or a document came from.
-fn origin(source: &str) -> String {
-    source.strip_prefix("adapter:").map_or_else(|| "declared".into(), |agent| format!("read from {agent}'s transcript"))
+fn origin(source: &str) -> &'static str {
+    if source.starts_with("adapter:") { "read from the transcript" } else { "declared" }
 }
 
 async fn list(State(app): State<App>, visit: Visit) -> Result<Page> {

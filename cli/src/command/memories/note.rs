@@ -18,12 +18,13 @@ const LARGEST_FILE: u64 = 1 << 20;
 impl Note {
     pub fn read(file: &Path) -> Result<Self> {
         ensure!(fs::metadata(file)?.len() <= LARGEST_FILE, "it is too large for a memory");
-        let text = fs::read_to_string(file).context("cannot read it as UTF-8 text")?;
+        let text =
+            fs::read_to_string(file).context("cannot read it as UTF-8 text")?.replace("\r\n", "\n").replace('\r', "\n");
         let lines: Vec<&str> = text.trim_start_matches('\u{feff}').trim_start().lines().collect();
         let is_fence = |line: &&str| line.trim_end() == "---";
         let end = lines.first().filter(|first| is_fence(first)).and_then(|_| lines[1..].iter().position(is_fence));
         let (head, body) = end.map_or((&[][..], &lines[..]), |end| (&lines[1..=end], &lines[end + 2..]));
-        let (fields, content) = (fields(head), body.join("\n").trim().to_owned());
+        let (fields, content) = (fields(head)?, body.join("\n").trim().to_owned());
         let field =
             |name: &str| fields.get(name).and_then(Value::as_str).map(str::trim).filter(|text| !text.is_empty());
 
@@ -43,7 +44,10 @@ impl Note {
 }
 
 /// Models write these notes, and leave a `: ` or a ` #` in a value unquoted, so a plain value is the rest of its line.
-fn fields(head: &[&str]) -> Map<String, Value> {
+fn fields(head: &[&str]) -> Result<Map<String, Value>> {
+    if head.iter().all(|line| line.trim().is_empty()) {
+        return Ok(Map::new());
+    }
     let quoted = head.iter().map(|line| match line.split_once(": ") {
         Some((key, value))
             if key.trim().chars().all(char::is_alphanumeric)
@@ -56,5 +60,6 @@ fn fields(head: &[&str]) -> Map<String, Value> {
     });
     let read = |lines: Vec<String>| serde_saphyr::from_str::<Map<String, Value>>(&lines.join("\n")).ok();
     let fields = read(quoted.collect()).or_else(|| read(head.iter().map(|&line| line.into()).collect()));
-    fields.into_iter().flatten().map(|(key, value)| (key.to_lowercase(), value)).collect()
+    let fields = fields.context("what is between its --- lines is not a list of `key: value`; correct or remove it")?;
+    Ok(fields.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect())
 }
