@@ -16,9 +16,9 @@ VERDICT = {"outcome": "assessed", "score": 4, "verdict": "pass", "finding": "The
            "evidence": None, "recommendation": None, "retain_fact": None}
 RETROSPECTIVE = {"overall": "A tidy night's work.", "strengths": [], "issues": [], "suggestions": []}
 JUDGE = f"""#!/usr/bin/env python3
-import json, sys
-words = " ".join(sys.argv)
-answer = {RETROSPECTIVE!r} if "strengths" in words else {VERDICT!r}
+import json, re, sys
+asked = re.search(r'`category` \\("(\\w+)"\\), `question_id` \\("(\\w+)"', " ".join(sys.argv) + sys.stdin.read())
+answer = {VERDICT!r} | {{"category": asked[1], "question_id": asked[2]}} if asked else {RETROSPECTIVE!r}
 print(json.dumps({{"type": "result", "result": json.dumps(answer), "structured_output": answer, "is_error": False}}))
 """
 

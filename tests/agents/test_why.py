@@ -1,4 +1,4 @@
-"""`kcap why` over a history that the real Claude Code and Codex wrote, with a person's work in between."""
+"""`kcap why` over a history that the real Claude Code and Codex wrote beside a person, and `kcap review` with them."""
 
 import json
 import sys
@@ -146,3 +146,35 @@ class History(rig.AgentTest):
         self.score("squashed")
         origins = json.loads(self.kcap("why", "HEAD", "--json"))["origins"]
         self.assertEqual({origin["prompt"] for origin in origins}, {tide, trim, fog, gale, log})
+
+
+class Reviews:
+    """`kcap review` starts an agent for a person, so its arguments are caught here and given to the scripted one."""
+
+    def test_the_agent_that_review_starts_can_read_the_sessions_behind_the_branch(self):
+        write = {"kind": "write", "path": "wick.txt", "content": "Trim it at dusk.\n"}
+        steps = [{"tools": [write]}, {"text": "I chose dusk because the lamp is cold."}]
+        self.play({"turns": [{"prompt": "Note when to trim the wick.", "steps": steps}]})
+        self.eventually(lambda: [session["activity"] for session in self.sessions()], ["ended"])
+
+        stand_in = self.home / "stand-ins" / self.agent
+        stand_in.parent.mkdir()
+        stand_in.write_text("#!/bin/sh\nprintf '%s\\n' \"$@\"\n")
+        stand_in.chmod(0o755)
+        words = self.call("env", f"PATH={stand_in.parent}:{self.env['PATH']}", self.binary, "review").splitlines()
+        [prompt] = [word for word in words if word.startswith("Help me review")]
+        # Another branch is checked out by then, so only what `kcap review` passed on can name the right one.
+        self.call("git", "switch", "--quiet", "--create", "other")
+        ask = {"kind": "mcp", "server": "kcap-review", "tool": "get_pr_summary", "args": {}}
+        self.play({"turns": [{"prompt": prompt, "steps": [{"tools": [ask]}, {"text": "Reviewed."}]}]},
+                  *(f"--arg={word}" for word in words if word != prompt))
+        answered = [call for call in self.model_calls() if "Reviewed." in json.dumps(call["reply"])]
+        self.assertRegex(json.dumps(answered[-1]["request"]), r"decisions.{1,30}I chose dusk")
+
+
+class ClaudeReviews(Reviews, rig.AgentTest):
+    agent = "claude"
+
+
+class CodexReviews(Reviews, rig.AgentTest):
+    agent = "codex"

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::forge;
 use crate::{client::Client, current};
 
-/// Tells the MCP server what `kcap review` started it for: a [`Reviewed`] as JSON.
+/// Tells the MCP server what it was started for: a [`Reviewed`] as JSON, or a name to find one by.
 pub const REVIEW_VARIABLE: &str = "KCAP_REVIEW";
 const TRUNKS: [&str; 5] = ["origin/HEAD", "main", "master", "trunk", "develop"];
 /// Turns travel in an address.

@@ -2,7 +2,7 @@
 
 use std::env;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -41,11 +41,10 @@ pub fn tools() -> Vec<Tool> {
 }
 
 async fn read(call: Call, part: Option<&'static str>) -> Result<Value> {
-    let reviewed = match (call.text("pr"), env::var(REVIEW_VARIABLE)) {
-        (None, Ok(given)) => {
-            serde_json::from_str(&given).with_context(|| format!("only `kcap review` sets {REVIEW_VARIABLE}"))?
-        }
-        (named, _) => Reviewed::find(&call.client, &call.folder, named, None).await?,
+    let named = call.text("pr").map(str::to_owned).or_else(|| env::var(REVIEW_VARIABLE).ok());
+    let reviewed = match named.as_deref().map(serde_json::from_str) {
+        Some(Ok(found)) => found,
+        _ => Reviewed::find(&call.client, &call.folder, named.as_deref(), None).await?,
     };
     let below: Vec<&str> = part.into_iter().chain(call.text("file_path")).collect();
     let request = match call.text("query") {

@@ -10,6 +10,7 @@ mod draft;
 mod evidence;
 mod lines;
 pub mod links;
+mod narrow;
 mod origin;
 mod probe;
 mod reports;

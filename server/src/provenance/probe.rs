@@ -55,7 +55,10 @@ pub fn choose<'a>(question: &'a WhyQuestion, files: &[File], claims: &[Vec<Optio
 
 /// The writes of the calls that hold any of these lines.
 pub async fn run(app: &App, question: &WhyQuestion, probes: &[Probe<'_>]) -> Result<Vec<Write>> {
-    let queries: Vec<_> = probes.iter().map(|(_, line)| phrase(line)).collect();
+    let (mode, kind) = (Some(Mode::Keyword), Some(EventKind::ToolInvocation));
+    let query =
+        |(_, line): &Probe| SearchQuery { q: phrase(line), mode, kind, limit: Some(5), ..SearchQuery::default() };
+    let queries: Vec<_> = probes.iter().map(query).collect();
     let searches = stream::iter(queries).map(|query| search::search(app, query));
     let found: Vec<_> = searches.buffer_unordered(4).try_collect().await?;
     let hits: Vec<_> = found.iter().flat_map(|found| &found.hits).collect();
@@ -73,16 +76,11 @@ pub async fn run(app: &App, question: &WhyQuestion, probes: &[Probe<'_>]) -> Res
     writes::of_events(app, question, &events).await
 }
 
-fn phrase(line: &str) -> SearchQuery {
+/// A search for a line's words, one after another.
+pub fn phrase(line: &str) -> String {
     let start = &line[..line.floor_char_boundary(LONGEST_PHRASE)];
     let whole_words = if start.len() < line.len() { start.trim_end_matches(char::is_alphanumeric) } else { start };
-    SearchQuery {
-        q: format!("\"{}\"", whole_words.replace(['"', '“', '”'], " ")),
-        mode: Some(Mode::Keyword),
-        kind: Some(EventKind::ToolInvocation),
-        limit: Some(5),
-        ..SearchQuery::default()
-    }
+    format!("\"{}\"", whole_words.replace(['"', '“', '”'], " "))
 }
 
 /// The other files that these writes had a probed line in.

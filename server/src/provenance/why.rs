@@ -38,7 +38,7 @@ pub async fn why(app: &App, mut question: WhyQuestion) -> Result<Why> {
         file.text = file.text.lines().map(|line| app.redactor().text(line).replace('\n', " ") + "\n").collect();
     }
     let files: Vec<File> = question.files.iter().map(File::new).collect();
-    let mut writes = writes::of_files(app, &question).await?;
+    let mut writes = writes::of_files(app, &question, &files).await?;
     let mut claims = attribute(app, &question, &files, &writes).await?;
 
     let probes = probe::choose(&question, &files, &claims);

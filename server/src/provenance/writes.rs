@@ -5,12 +5,13 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use futures_util::{StreamExt, stream};
 use kcap_api::{
     Action, FileEdit, Time,
     provenance::{FileQuestion, WhyQuestion},
 };
 
-use super::shell;
+use super::{lines::File, narrow, shell};
 use crate::{
     App, Result,
     sessions::events::{self, Located, Span},
@@ -18,10 +19,13 @@ use crate::{
 
 /// Of more calls than this, the oldest are left out.
 const MOST_CALLS: usize = 5000;
+/// Events that lie far apart each need a block of the archive, so only so many are read at a time.
+const EVENTS_AT_ONCE: usize = 24;
 
 /// A call that succeeded and that its session did not inherit.
 #[derive(Debug, Clone, sqlx::FromRow)]
 pub struct Call {
+    pub session: i32,
     pub thread: i32,
     pub seq: i32,
     pub turn: i32,
@@ -31,6 +35,7 @@ pub struct Call {
     in_repo: bool,
     /// A path that it edits. Null where only its text tells.
     path: Option<String>,
+    pub lines_added: Option<i32>,
 }
 
 /// One file's part of a call. The edit's path is absolute.
@@ -92,7 +97,7 @@ pub fn edits_of(located: Located) -> Vec<FileEdit> {
 }
 
 /// The writes of the files in question, oldest first.
-pub async fn of_files(app: &App, question: &WhyQuestion) -> Result<Vec<Write>> {
+pub async fn of_files(app: &App, question: &WhyQuestion, files: &[File<'_>]) -> Result<Vec<Write>> {
     let paths =
         question.files.iter().flat_map(|file| file.former_paths.iter().chain(&file.moved_from).chain([&file.path]));
     let names = paths.map(|path| file_name(path).replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_"));
@@ -110,6 +115,7 @@ pub async fn of_files(app: &App, question: &WhyQuestion) -> Result<Vec<Write>> {
                 || question.files.iter().any(|file| !file.moved_from.is_empty())
         }
     });
+    narrow::keep_relevant(app, question, files, &mut calls)?;
     read(app, calls).await
 }
 
@@ -123,11 +129,11 @@ async fn calls(app: &App, question: &WhyQuestion, names: &[String], events: &[(i
     // repository, or has another hash if it has no remote.
     let sql = "
         with named as (
-            select thread, seq, path from edits where $3 <> '{}' and path like any($3)
-            union all select thread, seq, null from writing_commands where $3 <> '{}' and label like any($4)
-            union all select *, null from unnest($5::integer[], $6::integer[])
+            select thread, seq, path, lines_added from edits where $3 <> '{}' and path like any($3)
+            union all select thread, seq, null, null from writing_commands where $3 <> '{}' and label like any($4)
+            union all select *, null, null from unnest($5::integer[], $6::integer[])
         )
-        select n.thread, n.seq, e.turn, e.at, s.cwd, s.root, coalesce(s.repo_hash = $1, false) as in_repo, n.path
+        select n.*, t.session, e.turn, e.at, s.cwd, s.root, coalesce(s.repo_hash = $1, false) as in_repo
         from named n join threads t on t.id = n.thread join sessions s on s.id = t.session,
         lateral (select * from events where thread = n.thread and seq = n.seq offset 0) e
         where (s.repo_hash = $1 or s.repo_hash is null or starts_with(s.repo_owner, 'local~') or s.root = $2 or starts_with(n.path, $2))
@@ -165,9 +171,11 @@ pub async fn read_events(app: &App, events: impl Iterator<Item = (i32, i32)>) ->
     // In the archive's order, each block is unpacked once.
     let events: std::collections::BTreeSet<_> = events.collect();
     let spans: Vec<_> = events.into_iter().map(|(thread, index)| Span::one(thread, index)).collect();
-    Ok(events::read(app, &spans, &[])
-        .await?
-        .into_iter()
-        .map(|found| ((found.thread, found.event.index), found))
-        .collect())
+    let batches: Vec<_> = spans.chunks(EVENTS_AT_ONCE).map(|spans| (app.clone(), spans.to_vec())).collect();
+    let read = |(app, spans): (App, Vec<Span>)| tokio::spawn(async move { events::read(&app, &spans, &[]).await });
+    let (mut batches, mut found) = (stream::iter(batches).map(read).buffer_unordered(3), HashMap::new());
+    while let Some(batch) = batches.next().await {
+        found.extend(batch??.into_iter().map(|located| ((located.thread, located.event.index), located)));
+    }
+    Ok(found)
 }

@@ -1,5 +1,6 @@
 //! `kcap why`.
 
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 use reqwest::Method;
 use serde_json::json;
 
@@ -228,6 +229,35 @@ fn every_way_of_writing_is_traced_to_the_session_that_did_it() {
     std::fs::rename(&project.root, &moved).unwrap();
     project.root = moved;
     assert_eq!(project.authors("frost.rs"), "121");
+}
+
+#[test]
+fn a_much_edited_file_has_the_right_author_for_every_line() {
+    let (mut project, mut random) = (Project::new(), StdRng::seed_from_u64(9));
+    let mut sessions: Vec<_> = (1..=3).map(|number| project.session(number, "Tend the rows.")).collect();
+    let mut lines = vec![("// The rows of the orchard, from the gate.\n".to_owned(), '.')];
+    let text = |lines: &[(String, char)]| lines.iter().map(|(line, _)| line.as_str()).collect::<String>();
+    for step in 0..90 {
+        // The first line stays, as the context of an edit at the top.
+        let (agent, at) = (random.random_range(0..4_usize), random.random_range(1..=lines.len()));
+        let (end, author) = ((at + random.random_range(0..3)).min(lines.len()), ['1', '2', '3', '.'][agent]);
+        let line = |part| (format!("    rows.water_the_row_{step}(tree_{part});\n"), author);
+        let fresh: Vec<_> = (0..random.random_range(1..7)).map(line).collect();
+        if let Some(session) = sessions.get_mut(agent) {
+            let (old, new) = (text(&lines[at - 1..end]), text(&lines[at - 1..at]) + &text(&fresh));
+            *session = session.clone().at(&project.tick()).edit(&project.path("rows.rs"), &old, &new);
+        }
+        lines.splice(at..end, fresh);
+    }
+    project.put("rows.rs", &text(&lines));
+    sessions.into_iter().for_each(|session| drop(session.save(&project.kcap)));
+    import(&project.kcap);
+
+    assert_eq!(project.authors("rows.rs"), lines.iter().map(|(_, author)| author).collect::<String>());
+    for (number, (_, author)) in (1..).zip(&lines).step_by(13) {
+        let origin = &project.json(&["why", &format!("rows.rs:{number}")])["origins"][0];
+        assert_eq!(origin["session_id"], json!(author.to_digit(10).map(session_id)), "line {number}");
+    }
 }
 
 #[test]

@@ -127,6 +127,9 @@ fn a_review_quotes_the_turns_that_made_the_branch() {
         .call("get_transcript", json!({ "session_id": session_id(1), "file_path": "pick.rs", "skip": 3, "take": 1 }));
     assert_eq!(page["events"][0]["tool"], "Write");
 
+    let stock_flags = ["review", "--owner", "farm", "--repo", "orchard", "--pr", "7", "--no-update-check"];
+    assert_eq!(Mcp::start(&project.kcap, &stock_flags).call("get_pr_summary", json!({}))["branch"], "pick/early");
+
     assert!(project.fail(&["review"]).contains("--summary needs no agent"));
     stand_in(&project, "claude", r#"printf '%s\n' "$@""#);
     let started = project.run(&["review"]);
