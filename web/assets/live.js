@@ -58,7 +58,8 @@ const refreshStale = paced(async () => {
   stale.clear();
   for (const source of new Set(regions.map((region) => region.dataset.source))) {
     const page = await html(source ?? address);
-    if (!source && address !== location.href) continue;
+    // The address has changed meanwhile, so this answer may be older than what is shown.
+    if (address !== location.href) return refreshRegions(regions);
     for (const region of regions.filter((found) => found.dataset.source === source)) {
       const next = page.getElementById(region.id);
       if (!next) continue;

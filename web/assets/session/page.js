@@ -1,6 +1,6 @@
 // The controls around a transcript: its outline, the scrubber, errors, links to events, and following it live.
 
-import { all, on, onKey, one, toast } from "../dom.js";
+import { all, on, onKey, one, report, toast } from "../dom.js";
 import { onChange, paced, refresh } from "../live.js";
 import { offerFind } from "./find.js";
 import { Reader, indexOf } from "./reader.js";
@@ -19,10 +19,13 @@ function setInAddress(name, value) {
   history.replaceState(null, "", url);
 }
 
+/** @type {Promise<void> | undefined} */
+let wholeOutline;
+
 async function showWholeOutline() {
-  if (location.search.includes("whole_outline") || !document.querySelector("#whole-outline")) return;
+  if (!document.querySelector("#whole-outline")) return;
   setInAddress("whole_outline", "true");
-  await refresh();
+  await (wholeOutline ??= refresh().finally(() => (wholeOutline = undefined)));
 }
 
 /** @param {HTMLElement} view */
@@ -45,6 +48,8 @@ export async function mount(view) {
     if (!isScrubbing) scrubber.value = String(reader.isAtEnd && view.scrollTop > 0 ? reader.total : here);
     one("#latest").hidden = reader.isAtEnd || !document.querySelector("#head .status:not(.ended)");
     const turn = all("#outline nav a").findLast((link) => eventOf(link) <= here);
+    // At either end of a partial outline, the reader may be in a turn that it does not list.
+    if (!reader.isFollowing && view.scrollTop > 0 && !turn?.nextElementSibling) showWholeOutline().catch(report);
     if (!turn || turn.ariaCurrent) return;
     document.querySelector("#outline [aria-current]")?.removeAttribute("aria-current");
     turn.ariaCurrent = "true";
@@ -87,7 +92,7 @@ export async function mount(view) {
   new MutationObserver(showPlace).observe(one("#rail"), { subtree: true, childList: true, attributeFilter: ["aria-current"] });
   scrubber.addEventListener("input", () => ((isScrubbing = true), scrub()));
   scrubber.addEventListener("blur", () => (isScrubbing = false));
-  scrubber.addEventListener("pointerup", () => showWholeOutline().then(() => view.focus({ preventScroll: true }), () => {}));
+  scrubber.addEventListener("pointerup", () => view.focus({ preventScroll: true }));
   on("click", "#outline nav a", (link, event) => {
     if (event.ctrlKey || event.metaKey) return;
     event.preventDefault();
