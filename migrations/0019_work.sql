@@ -145,24 +145,22 @@ from sessions s
 where s.activity = 'waiting' and s.active_until > now() and s.listed
   and not exists (select from continuations c where c.previous = s.id and c.at >= s.activity_at)
 union all
-select 'plan', 'plan:' || p.plan_id, (select session from plan_sessions where plan = p.id order by wrote_at desc limit 1), p.updated_at,
+select 'plan', 'plan:' || p.plan_id, w.session, w.wrote_at,
        coalesce(
            (select title from plan_documents where plan = p.documents_from order by kind <> 'plan', declared_at desc limit 1),
            (select title from session_view where id = (select session from plan_sessions where plan = p.id order by wrote_at limit 1))
        ),
        t.next, (select id from work_items where work_item_id = p.work_item_id), t.open
-from plan_view p
+from plan_sessions w
+cross join lateral (select * from plan_view where id = w.plan offset 0) p
 cross join lateral (
     select count(*) as open, (array_agg(title order by status <> 'in_progress', ordinal))[1] as next
     from plan_tasks where plan = p.tasks_from and ordinal is not null and status not in ('completed', 'skipped')
 ) t
 -- Agents leave their own task lists half ticked all the time, so those count for two weeks only.
-where (p.read_from is null or p.id in (select plan from plan_sessions where wrote_at > now() - interval '14 days'))
-  and not p.is_superseded and t.open > 0
-  and not exists (
-      select from plan_sessions w join session_view s on s.id = w.session
-      where w.plan = p.id and w.wrote_at = p.updated_at and s.activity in ('working', 'waiting')
-  )
+where (w.wrote_at > now() - interval '14 days' or w.plan in (select id from plans where read_from is null))
+  and w.wrote_at = p.updated_at and not p.is_superseded and t.open > 0
+  and (select activity from session_view where id = w.session) not in ('working', 'waiting')
 union all
 select 'loose_end', 'loose_end:' || loose_end_id, session, declared_at, text, subject, item, null
 from loose_end_view where closed_at is null and holder is null

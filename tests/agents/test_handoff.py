@@ -1,4 +1,4 @@
-"""A session of the real Claude Code is carried on by the real Codex."""
+"""A session of the real Claude Code is carried on by the real Codex, and handed back."""
 
 import json
 import shlex
@@ -23,21 +23,21 @@ class Handoff(rig.AgentTest):
         plans = self.get(f"/api/sessions/{session}/plans")
         return [(task["title"], task["status"]) for plan in plans for task in plan["tasks"]]
 
-    def continue_in_codex(self, session, *steps):
-        """The rig starts `kcap continue` in Codex's place, which starts Codex with the rig's flags."""
-        self.kcap("plugin", "install", "--codex")
-        stand_in = self.home / "stand-in/bin/codex"
-        stand_in.parent.mkdir(parents=True)
+    def continue_in(self, agent, session, *steps):
+        """The rig starts `kcap continue` in the agent's place, which starts the agent with the rig's flags."""
+        self.kcap("plugin", "install", f"--{agent}")
+        stand_in = self.home / "stand-in/bin" / agent
+        stand_in.parent.mkdir(parents=True, exist_ok=True)
         stand_in.write_text(
             f"#!/bin/bash\nPATH={shlex.quote(str(rig.given('KCAP_RIG_AGENTS') / 'bin'))}:$PATH\n"
-            f'exec {shlex.quote(str(self.binary))} continue {session} --with codex -- "${{@:1:$#-1}}"\n'
+            f'exec {shlex.quote(str(self.binary))} continue {session} --with {agent} -- "${{@:1:$#-1}}"\n'
         )
         stand_in.chmod(0o755)
         turn = {"prompt": "Carry on the work of an earlier session", "steps": [*steps, {"text": "Carried on."}]}
-        self.play({"turns": [turn]}, "--agents", str(self.home / "stand-in"), agent="codex")
+        self.play({"turns": [turn]}, "--agents", str(self.home / "stand-in"), agent=agent)
         self.eventually(lambda: len(self.get(f"/api/sessions/{session}/chain")["later"]), 1)
         [later] = self.get(f"/api/sessions/{session}/chain")["later"]
-        self.assertEqual(later["vendor"], "codex")
+        self.assertEqual(later["vendor"], agent)
         return later["session_id"]
 
     def begin(self, *steps):
@@ -53,7 +53,7 @@ class Handoff(rig.AgentTest):
         failure = {"tools": [{"kind": "shell", "command": "ls no-matches"}]}
         earlier = self.begin(*created, raw("TaskUpdate", taskId="1", status="completed"), failure)
         before = self.tasks(earlier)
-        later = self.continue_in_codex(earlier)
+        later = self.continue_in("codex", earlier)
         self.assertEqual(self.tasks(later), before)
         told = json.dumps(self.model_calls()[-1]["request"])
         for part in ("Relight the lighthouse.", "We keep the old burner.", "Task 2 [pending]", TASKS[2], "no-matches"):
@@ -64,7 +64,13 @@ class Handoff(rig.AgentTest):
             mcp("set_plan_tasks", tasks=[{"title": title} for title in TASKS]),
             mcp("update_plan_task", ordinal=1, status="completed"),
         )
-        later = self.continue_in_codex(earlier, mcp("update_plan_task", ordinal=2, status="completed"))
+        # The scripted model answers before the prompt is even on disk, so it waits for the link.
+        wait = f"until {shlex.quote(str(self.binary))} recap | grep -q ^Continues; do sleep 0.1; done"
+        linked = {"tools": [{"kind": "shell", "command": wait}]}
+        later = self.continue_in("codex", earlier, linked, mcp("update_plan_task", ordinal=2, status="completed"))
         wanted = list(zip(TASKS, ("completed", "completed", "pending"), strict=True))
         self.assertEqual((self.tasks(earlier), self.tasks(later)), (wanted, wanted))
         self.assertIn("We keep the old burner.", self.kcap("recap", later, "--chain"))
+        back = self.continue_in("claude", later, linked, mcp("update_plan_task", ordinal=3, status="completed"))
+        self.assertEqual(self.tasks(back), [(title, "completed") for title in TASKS])
+        self.assertEqual(len(self.get(f"/api/sessions/{back}/chain")["earlier"]), 2)

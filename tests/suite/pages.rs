@@ -59,7 +59,7 @@ fn only_the_owner_answers_a_page_within_its_schema_and_that_ends_the_wait() {
     let example = &guide.as_str().unwrap()[guide.as_str().unwrap().find('{').unwrap()..];
     let mut schema: serde_json::Value =
         serde_json::Deserializer::from_str(example).into_iter().next().unwrap().unwrap();
-    schema["deadline"].take();
+    schema["closes_at"].take();
     let page = mcp.call("publish_page", json!({"html": REPORT, "response_schema": schema}));
     let id = page["artefact"]["page_id"].as_str().unwrap();
     let no_options = json!({"fields": [{"id": "pick", "type": "choice"}]});
@@ -99,7 +99,7 @@ fn only_the_owner_answers_a_page_within_its_schema_and_that_ends_the_wait() {
         mcp.call("publish_page", json!({"update_id": id, "html": "<p>Again"}))["artefact"]["question"],
         "waiting"
     );
-    schema["deadline"] = (jiff::Timestamp::now() + jiff::SignedDuration::from_millis(300)).to_string().into();
+    schema["closes_at"] = (jiff::Timestamp::now() + jiff::SignedDuration::from_millis(300)).to_string().into();
     mcp.call("publish_page", json!({"update_id": id, "html": "<p>Last", "response_schema": schema}));
     assert_eq!(mcp.call("await_page_responses", json!({"page_id": id}))["outcome"], "closed");
     assert_eq!(

@@ -102,7 +102,7 @@ names! {
 pub struct ResponseSchema {
     pub fields: Vec<Field>,
     /// No answer is taken after this.
-    pub deadline: Option<Time>,
+    pub closes_at: Option<Time>,
 }
 
 names! {

@@ -60,7 +60,7 @@ async fn cited(app: &App, ids: &[SessionId], warnings: &mut Vec<String>) -> Resu
 /// Publishes a new page, or with an id a new version of that one.
 pub(super) async fn publish(app: &App, id: Option<&str>, asked: Publication) -> Result<Published> {
     check(&asked)?;
-    let deadline = asked.response_schema.as_ref().and_then(|schema| schema.deadline);
+    let deadline = asked.response_schema.as_ref().and_then(|schema| schema.closes_at);
     let fields = asked.response_schema.map(|schema| fields::checked(app, schema.fields)).transpose()?;
     let given = asked.html.trim_start_matches('\u{feff}');
     let (html, reading, text) = block_in_place(|| {

@@ -58,12 +58,18 @@ impl From<Row> for Suggestion {
 
 /// Waiting sessions come first and blocked work last. Between them the kinds take turns, each with its newest.
 pub async fn list(app: &App, query: NextQuery) -> Result<NextWork> {
-    // A session that was dismissed comes back when it asks something new.
+    // Materialized, or Postgres may work out the whole view again for each session of the repository.
     let mut sql = QueryBuilder::new(
-        "select n.kind, n.target_key, n.evidence, n.open_tasks, n.since, s.session_id, s.vendor, project_of(s) as project,
+        "with n as materialized (select * from next_work where session = any(array(select id from sessions s where true",
+    );
+    Filter { repo: query.repo.as_deref(), ..Filter::default() }.push(&mut sql);
+    // A session that was dismissed comes back when it asks something new.
+    sql.push(
+        ")))
+         select n.kind, n.target_key, n.evidence, n.open_tasks, n.since, s.session_id, s.vendor, project_of(s) as project,
                 coalesce(n.title, (select title from session_view where id = s.id)) as title,
                 blocker.label as blocked_by, d.at as dismissed_at, d.reason, count(*) over () as total
-         from next_work n join sessions s on s.id = n.session
+         from n join sessions s on s.id = n.session
          left join dismissals d on d.target_key = n.target_key and (n.kind <> 'waiting_session' or d.at >= n.since)
          left join lateral (
              select i.label from work_blocks b join work_item_view i on i.id = b.blocker where b.blocked = n.item and not i.is_done limit 1
@@ -71,7 +77,6 @@ pub async fn list(app: &App, query: NextQuery) -> Result<NextWork> {
          where (d.at is not null) = ",
     );
     sql.push_bind(query.dismissed);
-    Filter { repo: query.repo.as_deref(), ..Filter::default() }.push(&mut sql);
     sql.push(
         " order by d.at desc, n.kind <> 'waiting_session', blocker.label is not null,
                    row_number() over (partition by n.kind, blocker.label is null order by n.since desc, n.target_key), n.kind

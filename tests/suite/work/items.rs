@@ -46,7 +46,9 @@ fn branches_and_pull_requests_name_work_items_and_a_detachment_lasts() {
     let sessions: Vec<_> =
         cases.iter().zip(1..).map(|(case, number)| on_branch(number, &here, case.0).save(&kcap)).collect();
     import(&kcap);
-    eventually("the branches to be read", || (items_of(&kcap, &sessions[9]) != json!([])).then_some(()));
+    let unattached = || sessions.iter().filter(|session| items_of(&kcap, session) == json!([])).count();
+    let keyless = cases.iter().filter(|case| case.1.is_empty()).count();
+    eventually("the branches to be read", || (unattached() <= keyless).then_some(()));
     for ((branch, keys), session) in cases.iter().zip(&sessions) {
         assert_eq!(each(&items_of(&kcap, session), "label"), *keys, "{branch}");
     }
