@@ -35,6 +35,7 @@ pub struct Payload {
     pub tool_use_id: Option<String>,
     pub permission_mode: Option<String>,
     fields: Value,
+    is_snake_case: bool,
 }
 
 /// How much a payload looks like one agent's.
@@ -44,6 +45,8 @@ pub enum Likeness {
     Certain,
     Possible,
     Unlike,
+    /// Whatever comes through this agent's hooks is its own, and nothing else is.
+    Unshared,
 }
 
 impl Likeness {
@@ -81,8 +84,10 @@ impl<'de> Visitor<'de> for Fields {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Payload, A::Error> {
-        let (mut fields, mut tool_input) = (Map::new(), None);
-        while let Some(name) = input.next_key::<String>()?.as_deref().map(plain) {
+        let (mut fields, mut tool_input, mut is_snake_case) = (Map::new(), None, false);
+        while let Some(name) = input.next_key::<String>()? {
+            is_snake_case |= name == "session_id";
+            let name = plain(&name);
             let event = fields.get("hookeventname").and_then(Value::as_str);
             if name == "toolinput" && event.is_none_or(asks_permission) {
                 tool_input = input.next_value()?;
@@ -111,6 +116,7 @@ impl<'de> Visitor<'de> for Fields {
             tool_use_id: text(&["tooluseid"]),
             permission_mode: text(&["permissionmode"]),
             fields,
+            is_snake_case,
         })
     }
 }
@@ -120,7 +126,8 @@ impl Payload {
     pub fn sender(&self, named: Option<&'static dyn Harness>) -> Option<&'static dyn Harness> {
         let is = |likeness, harness: &dyn Harness| harness.wire().likeness(self) == likeness;
         let certain = named.into_iter().chain(ALL.iter().copied()).find(|&harness| is(Likeness::Certain, harness));
-        certain.or(named.filter(|&harness| is(Likeness::Possible, harness)))
+        let unshared = named.filter(|&harness| is(Likeness::Unshared, harness));
+        unshared.or(certain).or(named.filter(|&harness| is(Likeness::Possible, harness)))
     }
 
     /// Whether it comes from a subagent that gives its own id as the session's.
@@ -156,7 +163,7 @@ impl Payload {
 
     /// Whether it has only what Claude Code's payloads have. The agents that also run Claude's hooks each add a field.
     pub(crate) fn is_plain(&self) -> bool {
-        self.field("cursorversion").is_null() && self.field("timestamp").is_null()
+        self.is_snake_case && self.field("cursorversion").is_null() && self.field("timestamp").is_null()
     }
 
     /// Whether the name of its transcript, or of a folder above that, starts so.

@@ -28,15 +28,49 @@ enum Action {
     #[command(after_help = "--skip-AGENT-mcp and --skip-AGENT-skills, such as --skip-cursor-mcp, leave that part out.")]
     Install {
         #[command(flatten)]
-        agents: AgentFlags,
+        target: Target,
         /// Add only the MCP server and the skills, and do not record the agent
-        #[arg(long)]
+        #[arg(long, conflicts_with = "skills")]
         tools_only: bool,
+        /// Only bring up to date what is installed already
+        #[arg(long)]
+        if_installed: bool,
         #[command(flatten)]
         skipped: SkipFlags,
+        /// kcap never changes Codex's sandbox
+        #[arg(long = "skip-codex-network-access", hide = true)]
+        _network: bool,
     },
     /// Take them out again, and stop recording the agent. What was recorded stays
-    Remove(AgentFlags),
+    Remove(Target),
+}
+
+#[derive(clap::Args)]
+struct Target {
+    #[command(flatten)]
+    agents: AgentFlags,
+    /// Only the skills; the rest stays as it is
+    #[arg(long)]
+    skills: bool,
+    #[arg(long, hide = true)]
+    project: bool,
+}
+
+impl Action {
+    /// What an agent is to have, given what it has. `None` leaves it alone.
+    fn parts(&self, agent: &str, before: Option<Parts>) -> Option<Parts> {
+        let kept = before.unwrap_or(Parts::NONE);
+        Some(match self {
+            Self::Install { if_installed: true, .. } => before?,
+            Self::Install { target, .. } if target.skills => Parts { skills: true, ..kept },
+            Self::Install { tools_only, skipped, .. } => {
+                let wants = |part| !skipped.skips(agent, part);
+                Parts { hooks: !tools_only && wants("hooks"), server: wants("mcp"), skills: wants("skills"), ..kept }
+            }
+            Self::Remove(target) if target.skills => Parts { skills: false, ..before? },
+            Self::Remove(_) => Parts::NONE,
+        })
+    }
 }
 
 #[derive(Serialize)]
@@ -49,25 +83,21 @@ struct Outcome {
 
 impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        let (AgentFlags(named), agents) = match &self.action {
-            Action::Install { agents: named, .. } => {
+        let (target, agents) = match &self.action {
+            Action::Install { target, .. } => {
                 ensure!(paths.binary().exists(), installation::NOT_SET_UP);
-                (named, Agent::all(paths))
+                (target, Agent::all(paths))
             }
-            Action::Remove(named) => (named, Agent::everywhere(paths)?),
+            Action::Remove(target) => (target, Agent::everywhere(paths)?),
         };
-        let named = if named.is_empty() { &["claude"][..] } else { named };
+        ensure!(!target.project, "kcap wires an agent for all projects; `kcap allow .` then records only this one");
+        let named = if target.agents.0.is_empty() { &["claude"][..] } else { &target.agents.0 };
         let (mut outcomes, mut code) = (Vec::new(), ExitCode::SUCCESS);
         for agent in agents.into_iter().filter(|agent| named.contains(&agent.id())) {
-            let notes = match &self.action {
-                Action::Install { tools_only, skipped, .. } => agent.parts(paths).and_then(|before| {
-                    let wants = |part| !skipped.skips(agent.id(), part);
-                    let status_line = before.is_some_and(|before| before.status_line);
-                    let hooks = !tools_only && wants("hooks");
-                    agent.wire_parts(paths, Parts { hooks, server: wants("mcp"), skills: wants("skills"), status_line })
-                }),
-                Action::Remove(_) => agent.unwire(paths).map(|()| Vec::new()),
-            };
+            let notes = agent.parts(paths).and_then(|before| match self.action.parts(agent.id(), before) {
+                Some(parts) => agent.wire_parts(paths, parts),
+                None => Ok(Vec::new()),
+            });
             match notes.and_then(|notes| Ok((notes, agent.wiring(paths)?))) {
                 Ok((notes, wiring)) if self.json => {
                     outcomes.push(Outcome { agent: agent.id(), folder: agent.folder, wiring, notes })

@@ -157,6 +157,7 @@ impl Agent {
         let (label, mut ledger) = known.map(|known| (known.label, known.ledger)).unwrap_or_default();
         let skills_of = |agent: &Self| agent.harness.wire().skills(&agent.site(&program));
         let (skills, mut sharers) = (skills_of(self), Self::enrolled(paths)?);
+        sharers.iter().for_each(|(_, known)| ledger.share_folders(&known.ledger));
         sharers.retain(|(other, known)| other != self && known.parts.skills && skills_of(other) == skills);
         sharers.iter().for_each(|(_, known)| ledger.share_skills(&known.ledger, &skills));
 

@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 use super::{gemini::Gemini, time};
 use crate::{
     Harness, Layout, ListSubagents, Row, Rows, Source, Thread,
-    hook::{Likeness, Payload},
     read::{database, find_in_lines, first_record, parse},
     wiring::{Edits, Hooks, OWN_NAME, Site, Wire, mcp::Listing},
 };
@@ -162,9 +161,5 @@ impl Wire for Antigravity {
 
     fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
         Listing::USUAL.set(site.program, &site.folder.join("config/mcp_config.json"), wanted, edits)
-    }
-
-    fn likeness(&self, _payload: &Payload) -> Likeness {
-        Likeness::Possible
     }
 }

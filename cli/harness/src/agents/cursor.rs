@@ -85,12 +85,13 @@ impl Harness for Cursor {
 
     fn rows(&self, title: &Source) -> Result<Rows> {
         let store = env::home_dir().map(|home| editor_config(&home).join("Cursor/User/globalStorage/state.vscdb"));
-        let name: Option<String> = match store.filter(|store| store.is_file()) {
-            Some(store) => {
-                database::open(&store)?.query_row(TITLE, [&title.thread], |row| row.get(0)).optional()?.flatten()
-            }
-            None => None,
-        };
+        let name: Option<String> =
+            match store.filter(|store| store.is_file()).map(|store| database::open(&store)).transpose()? {
+                Some(store) if store.table_exists(None::<&str>, "cursorDiskKV")? => {
+                    store.query_row(TITLE, [&title.thread], |row| row.get(0)).optional()?.flatten()
+                }
+                _ => None,
+            };
         Ok(Row::only(name.map(|name| json!({"name": name}).to_string()).unwrap_or_default()))
     }
 

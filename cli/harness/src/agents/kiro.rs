@@ -12,7 +12,6 @@ use serde_json::json;
 use super::{relocated, text, time};
 use crate::{
     Harness, Layout, Row, Rows, Source, Thread,
-    hook::{Likeness, Payload},
     read::{json_document, json_if_there},
     wiring::{Briefing, Edits, Hooks, Site, Wire, mcp::Listing},
 };
@@ -108,10 +107,6 @@ impl Wire for Kiro {
 
     fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
         Listing::USUAL.set(site.program, &site.folder.join("settings/mcp.json"), wanted, edits)
-    }
-
-    fn likeness(&self, _payload: &Payload) -> Likeness {
-        Likeness::Possible
     }
 
     fn session_variable(&self) -> Option<&'static str> {

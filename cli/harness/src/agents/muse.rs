@@ -12,7 +12,6 @@ use serde_json::json;
 use super::{text, xdg_config, xdg_data};
 use crate::{
     Harness, Layout, Source, Thread,
-    hook::{Likeness, Payload},
     read::{find_in_lines, parse},
     wiring::{
         Edits, Hooks, Site, Wire,
@@ -99,9 +98,5 @@ impl Wire for Muse {
 
     fn skills(&self, site: &Site) -> PathBuf {
         site.program.home.join(".agents/skills")
-    }
-
-    fn likeness(&self, _payload: &Payload) -> Likeness {
-        Likeness::Possible
     }
 }

@@ -11,7 +11,6 @@ use kcap_api::ingest::SourceKind;
 use super::{relocated, text, time};
 use crate::{
     Harness, Layout, Source, Thread,
-    hook::{Likeness, Payload},
     read::first_record,
     wiring::{Briefing, Edits, OWN_NAME, Site, Wire, mcp::Listing},
 };
@@ -64,10 +63,6 @@ impl Wire for Pi {
 
     fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
         Listing::USUAL.set(site.program, &site.folder.join("mcp.json"), wanted, edits)
-    }
-
-    fn likeness(&self, _payload: &Payload) -> Likeness {
-        Likeness::Possible
     }
 
     fn briefing(&self) -> Option<Briefing> {

@@ -15,7 +15,6 @@ use toml_edit::{Table, value};
 use super::{relocated, text, time};
 use crate::{
     Harness, Layout, Row, Rows, Source, Thread,
-    hook::{Likeness, Payload},
     read::{find_in_lines, json_document, json_if_there, parse},
     source::stamp_of,
     wiring::{
@@ -259,10 +258,6 @@ impl Wire for Vibe {
         })?;
         edits.notes.extend(is_taken.then(|| mcp::taken(&file)));
         Ok(())
-    }
-
-    fn likeness(&self, _payload: &Payload) -> Likeness {
-        Likeness::Possible
     }
 
     /// No hook fires before the first tool call.

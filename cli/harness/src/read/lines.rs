@@ -104,6 +104,15 @@ impl LineReader {
         Ok(xxh3_64(&bytes) ^ file.metadata()?.ino())
     }
 
+    /// Whether the first line, which seems never to end, is really several.
+    pub fn ends_lines_with_returns(&mut self) -> io::Result<bool> {
+        let mut head = Vec::new();
+        if self.offset == 0 {
+            self.file.by_ref().take(LONG_LINE).read_to_end(&mut head)?;
+        }
+        Ok(!head.contains(&b'\n') && memchr::memmem::find(&head, b"}\r{").is_some())
+    }
+
     pub fn cursor(&self) -> String {
         format!("{}:{:x}", self.offset, self.hash.digest())
     }

@@ -6,7 +6,7 @@ mod rows;
 
 use std::{fs, path::Path};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use kcap_api::ingest::{MAX_RECORD_BYTES, Oversize};
 use serde_json::Value;
 
@@ -107,6 +107,7 @@ pub(crate) fn find_in_lines<T>(path: &Path, mut look: impl FnMut(&str) -> Option
         }
         line.clear();
     }
+    ensure!(!lines.ends_lines_with_returns()?, "its lines end in a bare carriage return; save it with line feeds");
     Ok(None)
 }
 

@@ -55,8 +55,11 @@ impl Ledger {
     pub fn share_skills(&mut self, other: &Self, folder: &Path) {
         let shared = other.skills.iter().filter(|(file, _)| file.starts_with(folder));
         self.skills.extend(shared.map(|(file, hash)| (file.clone(), *hash)));
-        self.folders
-            .extend(other.folders.iter().filter(|made| made.starts_with(folder) || folder.starts_with(made)).cloned());
+    }
+
+    /// Takes on the folders that were made for another agent, so that whichever leaves last removes them.
+    pub fn share_folders(&mut self, other: &Self) {
+        self.folders.extend(other.folders.iter().cloned());
     }
 }
 

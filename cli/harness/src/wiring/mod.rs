@@ -55,8 +55,10 @@ pub trait Wire {
         site.folder.join("skills")
     }
 
-    /// Agents run each other's hooks, so the payload decides whose it is.
-    fn likeness(&self, payload: &Payload) -> Likeness;
+    /// Some agents run each other's hooks, and then the payload decides whose it is.
+    fn likeness(&self, _payload: &Payload) -> Likeness {
+        Likeness::Unshared
+    }
 
     /// The variable that names the session, if the agent's payloads may not.
     fn session_variable(&self) -> Option<&'static str> {

@@ -2,6 +2,7 @@
 
 mod finding;
 mod reading;
+mod stores;
 mod wiring;
 
 use std::{

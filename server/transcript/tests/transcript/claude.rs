@@ -170,7 +170,7 @@ fn a_deeply_nested_input_is_kept() {
 }
 
 #[test]
-fn an_unknown_agent_has_no_decoder_and_is_shown_by_its_id() {
-    assert!(Fold::resume(&vendor("other"), SourceKind::Transcript, &[]).is_none());
+fn an_unknown_agent_has_its_own_records_unread_and_is_shown_by_its_id() {
+    assert!(fold("other").next("{}").unwrap_err().to_string().contains("from the agent other"));
     assert_eq!((display_name(&vendor("other")), display_name(&vendor("claude"))), ("other", "Claude Code"));
 }

@@ -17,7 +17,6 @@ use serde_json::{Value, json, value::RawValue};
 use super::{xdg_config, xdg_data};
 use crate::{
     Harness, Row, Rows, Source, Thread,
-    hook::{Likeness, Payload},
     read::one_line,
     wiring::{Briefing, Edits, OWN_NAME, Site, Wire, mcp::Listing},
 };
@@ -106,10 +105,6 @@ impl Wire for OpenCode {
 
     fn skills(&self, site: &Site) -> PathBuf {
         config(site).join("skills")
-    }
-
-    fn likeness(&self, _payload: &Payload) -> Likeness {
-        Likeness::Possible
     }
 
     fn briefing(&self) -> Option<Briefing> {
