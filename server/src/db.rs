@@ -1,6 +1,9 @@
 //! Connecting to Postgres, and the two ways in which many rows are written at once.
 
-use std::time::Duration;
+use std::{
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
 
 use anyhow::Context;
 use serde::Serialize;
@@ -34,6 +37,7 @@ fn pool(connections: u32) -> PgPoolOptions {
         .before_acquire(|connection, known| {
             Box::pin(async move { Ok(known.idle_for < Duration::from_secs(1) || connection.ping().await.is_ok()) })
         })
+        .after_release(|_, known| Box::pin(async move { Ok(!UnfinishedCopy::happened_within(known.age)) }))
         .after_connect(|connection, _| {
             // Compiling a plan or starting workers for it takes longer than any query here.
             let settings = "set jit = off; set max_parallel_workers_per_gather = 0; set random_page_cost = 1.1";
@@ -95,11 +99,33 @@ impl Rows {
             return Ok(());
         }
         self.buffer.extend((-1i16).to_be_bytes());
+        let unfinished = UnfinishedCopy;
         let mut copy = db.copy_in_raw(&format!("copy {} from stdin (format binary)", self.target)).await?;
         for piece in self.buffer.chunks(256 << 10) {
             copy.send(piece).await?;
         }
         copy.finish().await?;
+        std::mem::forget(unfinished);
         Ok(())
+    }
+}
+
+/// A `COPY` that is cut short, as when its client hangs up, leaves sqlx one answer behind on that connection for good.
+/// A pool cannot tell which one that was, so it retires each connection that was open at the time.
+struct UnfinishedCopy;
+
+static LAST_UNFINISHED_COPY: Mutex<Option<Instant>> = Mutex::new(None);
+
+impl UnfinishedCopy {
+    fn happened_within(age: Duration) -> bool {
+        // With a margin, because the pool measured the age a moment ago.
+        let last = LAST_UNFINISHED_COPY.lock().unwrap_or_else(PoisonError::into_inner);
+        last.is_some_and(|at| at.elapsed() < age + Duration::from_secs(1))
+    }
+}
+
+impl Drop for UnfinishedCopy {
+    fn drop(&mut self) {
+        *LAST_UNFINISHED_COPY.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
     }
 }

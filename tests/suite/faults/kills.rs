@@ -6,7 +6,7 @@ use std::{
     process::Stdio,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
@@ -50,6 +50,10 @@ impl Sender {
 
     /// Sends the next turn, or the last one again if it got no answer. Returns whether it was acknowledged.
     fn send(&mut self, kcap: &Installation) -> bool {
+        self.send_within(kcap, Duration::from_secs(60))
+    }
+
+    fn send_within(&mut self, kcap: &Installation, patience: Duration) -> bool {
         if self.acknowledged == self.session.records.len() {
             self.session = with_turn(self.session.clone());
         }
@@ -60,7 +64,8 @@ impl Sender {
         });
         let body: String = [&shipment].into_iter().chain(records).map(|line| format!("{line}\n")).collect();
         let request = kcap.request(Method::POST, "/api/ingest").bearer_auth(kcap.token("record")).body(body);
-        let answer = RUNTIME.block_on(async { request.send().await?.error_for_status()?.json::<Value>().await });
+        let answer = RUNTIME
+            .block_on(async { request.timeout(patience).send().await?.error_for_status()?.json::<Value>().await });
         let Ok(receipts) = answer else { return false };
         // A conflict would mean that the server lacks something that it has acknowledged.
         assert!(receipts[0]["outcome"] == "stored" || receipts[0]["outcome"] == "duplicate", "{receipts}");
@@ -165,6 +170,20 @@ fn killing_the_server_postgres_or_the_recorder_loses_and_doubles_nothing() {
         assert_eq!(found(&server, last_prompt).first(), Some(&session.id));
     }
     println!("{} lines", everything.iter().map(|session| session.records.len()).sum::<usize>());
+}
+
+#[test]
+fn a_sender_that_hangs_up_at_any_moment_does_not_disturb_the_next() {
+    let (kcap, mut sender) = (Installation::new(), Sender::new(1));
+    let mut usual = Duration::ZERO;
+    for percent in 0..100 {
+        sender.send_within(&kcap, usual * percent / 100);
+        assert!(sender.send(&kcap), "after a hang-up {percent}% into a request");
+        let began = Instant::now();
+        assert!(sender.send(&kcap));
+        usual = began.elapsed();
+    }
+    sender.assert_nothing_lost(&kcap);
 }
 
 #[test]
