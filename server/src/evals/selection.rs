@@ -92,8 +92,15 @@ impl Record {
         });
         let (mut shown, mut left) =
             (vec![false; self.entries.len()], room.saturating_sub(self.frame_bytes().min(room / 4)));
-        for place in order {
-            if let Some(rest) = left.checked_sub(written(&self.entries[place]).len() + GAP_BYTES) {
+        // A long session's prompts could fill the room by themselves, so those past their share wait for what is left.
+        let mut share = if focus == Focus::Conversation { room / 2 } else { room / 4 };
+        let bytes = |place: usize| written(&self.entries[place]).len() + GAP_BYTES;
+        let (first, last): (Vec<_>, Vec<_>) = order.into_iter().partition(|&place| {
+            let is_later_prompt = self.entries[place].event.kind == EventKind::UserMessage && opening != Some(place);
+            !is_later_prompt || share.checked_sub(bytes(place)).map(|rest| share = rest).is_some()
+        });
+        for place in first.into_iter().chain(last) {
+            if let Some(rest) = left.checked_sub(bytes(place)) {
                 (shown[place], left) = (true, rest);
             }
         }

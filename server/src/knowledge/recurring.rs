@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use kcap_api::{
     Action, AgentId, SessionId, Time,
     knowledge::{Fix, Occurrence, RecurringError, RecurringQuery},
@@ -72,7 +73,8 @@ async fn failures(app: &App, session: i32) -> Result<Rows> {
                    where i.thread = t.id and i.kind = 'tool_invocation' and i.action = 'shell' order by i.seq
                ) c where t.session = $1 and exists (select from events where thread = t.id and is_error)";
     let commands: Vec<Command> = sqlx::query_as(sql).bind(session).fetch_all(&app.db).await?;
-    let failed: Vec<_> = commands.iter().enumerate().filter(|(_, command)| command.is_error).collect();
+    let failed: Vec<_> =
+        commands.iter().enumerate().filter(|(_, command)| command.is_error && !is_a_look(&command.label)).collect();
     let mut rows = Rows::of("failures (session, agent_id, seq, invocation, overcome_at, key, at, signature)");
     for page in failed.chunks(events::PAGE as usize) {
         let spans: Vec<_> = page.iter().map(|(_, command)| Span::one(command.thread, command.seq)).collect();
@@ -159,23 +161,23 @@ pub async fn recurring_errors(app: &App, query: &RecurringQuery) -> Result<Vec<R
     sql.push_bind(if query.error.is_some() { 1 } else { 2 }).push(" order by 2 desc, max(at) desc limit ");
     let groups: Vec<(i64, i64, i64)> =
         sql.push_bind(query.limit.unwrap_or(20).clamp(1, 100)).build_query_as().fetch_all(&app.db).await?;
-    let mut errors = Vec::new();
-    for (signature, sessions, occurrences) in groups {
-        let Some(latest) = Instance::latest(app, &filter, signature, false).await? else { continue };
-        let output = events::read(app, &[Span::one(latest.thread, latest.seq)], &[]).await?.pop();
-        let Some(error) = output.and_then(|found| telling_line(&found.event.text)) else { continue };
-        let fix = match Instance::latest(app, &filter, signature, true).await? {
+    let filter = &filter;
+    let described = |(signature, sessions, occurrences)| async move {
+        let Some(latest) = Instance::latest(app, filter, signature, false).await? else { return Ok(None) };
+        let fix = match Instance::latest(app, filter, signature, true).await? {
             Some(overcome) => overcome.fix(app).await?,
             None => None,
         };
-        errors.push(RecurringError {
-            error,
-            sessions,
-            occurrences,
-            latest: latest.occurrence(),
-            repo: latest.repo,
-            fix,
-        });
-    }
-    Ok(errors)
+        Result::<_>::Ok(Some((latest, sessions, occurrences, fix)))
+    };
+    let found: Vec<_> = stream::iter(groups).map(described).buffered(3).try_collect().await?;
+    let spans: Vec<_> = found.iter().flatten().map(|(latest, ..)| Span::one(latest.thread, latest.seq)).collect();
+    let outputs = events::read(app, &spans, &[]).await?;
+    let errors = found.into_iter().flatten().filter_map(|(latest, sessions, occurrences, fix)| {
+        let output =
+            outputs.iter().find(|output| (output.thread, output.event.index) == (latest.thread, latest.seq))?;
+        let error = telling_line(&output.event.text)?;
+        Some(RecurringError { error, sessions, occurrences, latest: latest.occurrence(), repo: latest.repo, fix })
+    });
+    Ok(errors.collect())
 }

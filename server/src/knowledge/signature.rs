@@ -41,7 +41,15 @@ pub(super) fn telling_line(output: &str) -> Option<String> {
     let ends = kcap_api::text::both_ends(output, END_BYTES);
     let lines: Vec<_> =
         ends.lines().map(str::trim).filter(|line| !line.is_empty() && !WRAPPING.is_match(line)).collect();
-    let line = TELLING.iter().find_map(|telling| lines.iter().find(|line| telling.is_match(line)))?;
+    let [names_error, sounds_wrong] = &*TELLING;
+    // Source code that a command printed is full of such words.
+    let is_code = |line: &str| {
+        line.ends_with([';', '{', '}', ','])
+            || line.starts_with(['.', '#']) && !line.starts_with("./")
+            || line.starts_with("//")
+    };
+    let named = lines.iter().find(|line| names_error.is_match(line));
+    let line = named.or_else(|| lines.iter().rfind(|line| sounds_wrong.is_match(line) && !is_code(line)))?;
     Some(one_line(line, 240))
 }
 

@@ -169,6 +169,7 @@ fn large_session_is_judged_from_a_selection_that_says_what_is_unread() {
             session = session.failing_shell("sprout --all", "error: the tray is frozen");
         }
     }
+    session = (0..40).fold(session, |session, _| session.prompt(&"Go on, and mind the labels. ".repeat(30)));
     session.subagent("a1").prompt("Count the lentils.").reply("Nine lentils.").save(&kcap);
     let id = &session.reply("The catalogue is done.").save(&kcap).id;
     import(&kcap);
@@ -189,12 +190,16 @@ fn large_session_is_judged_from_a_selection_that_says_what_is_unread() {
     let (prompt, coverage) =
         (&model.calls_about("learned_from_failures")[0].prompt, &answers(&result)[10]["evidence_coverage"]);
     assert!(prompt.contains("the tray is frozen") && prompt.contains("Nine lentils."), "{prompt}");
+    assert!(
+        model.calls_about("focused_exploration")[0].prompt.matches("the agent calls Read").count() > 50,
+        "prompts crowded the work out"
+    );
     let shown = prompt.lines().filter(|line| line.starts_with('[')).count();
     assert_eq!(
         json!([coverage["events_read"], coverage["events_total"], coverage["omissions"][0]["count"]]),
-        json!([shown, 308, 308 - shown])
+        json!([shown, 348, 348 - shown])
     );
-    assert!(kcap.run(&["eval", id, "--last"]).contains(&format!("coverage: {} of 308 events unread", 308 - shown)));
+    assert!(kcap.run(&["eval", id, "--last"]).contains(&format!("coverage: {} of 348 events unread", 348 - shown)));
 }
 
 #[test]

@@ -258,6 +258,10 @@ fn error_that_recurs_is_shown_with_what_fixed_it_last_time() {
     let once = start(4).failing_shell("make", "error: no rule for cider").failing_shell("grep pear x", "").save(&kcap);
     once.fork(5).prompt("Go on.").save(&kcap);
     pruning(6).failing_shell("grep plum x", "").failing_shell("make", "error: no rule for perry").save(&kcap);
+    for number in [7, 8] {
+        let printed_code = start(number).failing_shell("./show.sh", "return Err(Error::missing(name));");
+        printed_code.failing_shell("cat gone", "cat: gone: No such file or directory").save(&kcap);
+    }
     import(&kcap);
 
     let errors = eventually("the failures are indexed", || {

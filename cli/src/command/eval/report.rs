@@ -49,8 +49,9 @@ pub fn checks(checks: &SessionChecks) -> String {
             CheckVerdict::Fail => Some(Verdict::Fail),
             CheckVerdict::NotApplicable => None,
         };
-        text +=
-            &show::labelled(&format!("  {} {:26} ", mark(verdict), check.id.to_string()), &show::cell(&check.summary));
+        let is_repeated = check.findings.first().is_some_and(|finding| finding.message == check.summary);
+        let summary = if is_repeated { counted(check.finding_count, "finding") } else { show::cell(&check.summary) };
+        text += &show::labelled(&format!("  {} {:26} ", mark(verdict), check.id.to_string()), &summary);
         for finding in check.findings.iter().take(MOST_FINDINGS) {
             let events: Vec<_> =
                 finding.events.iter().take(6).map(|event| place(event.agent_id.as_ref(), event.event_index)).collect();
