@@ -72,10 +72,6 @@ impl Client {
         url
     }
 
-    pub fn token(&self) -> &str {
-        &self.token
-    }
-
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         self.http.request(method, self.url(path)).bearer_auth(&self.token)
     }
