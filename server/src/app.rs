@@ -59,7 +59,6 @@ pub struct State {
     pub(crate) traffic: Traffic,
     pub(crate) tasks: TaskTracker,
     pub(crate) custody: custody::State,
-    pub(crate) hosting: crate::hosting::State,
     pub(crate) intelligence: crate::intelligence::State,
 }
 
@@ -91,7 +90,6 @@ impl App {
             traffic: Traffic::default(),
             tasks: TaskTracker::new(),
             custody: Default::default(),
-            hosting: Default::default(),
             intelligence: Default::default(),
             db,
             settings,

@@ -16,8 +16,6 @@ pub mod custody;
 mod db;
 mod error;
 pub mod evals;
-pub mod flows;
-pub mod hosting;
 mod http;
 pub mod ingest;
 pub mod intelligence;
@@ -51,8 +49,6 @@ fn api() -> Routes {
         checks::routes,
         custody::routes,
         evals::routes,
-        flows::routes,
-        hosting::routes,
         intelligence::routes,
         knowledge::routes,
         limits::routes,
@@ -78,21 +74,12 @@ fn start_background_work(app: &App) {
     app.keep_running("embedding", search::embed_turns);
     app.keep_running("rebuilding", projection::rebuild::work);
     app.keep_running("upkeep", upkeep::work);
-    analytics::start(app);
-    approvals::start(app);
-    briefing::start(app);
     checks::start(app);
     custody::start(app);
     evals::start(app);
-    flows::start(app);
-    hosting::start(app);
     intelligence::start(app);
     knowledge::start(app);
-    memories::start(app);
-    pages::start(app);
     plans::start(app);
     provenance::start(app);
-    stock::start(app);
     work::start(app);
-    overview::start(app);
 }

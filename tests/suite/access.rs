@@ -43,7 +43,7 @@ fn every_documented_route_refuses_a_missing_revoked_or_lesser_token() {
                     "{method} {template} with a {lesser} token"
                 );
             }
-            let records = ["/api/ingest", "/hooks/", "/hubs/", "/api/me/", "/api/events"]
+            let records = ["/api/ingest", "/hooks/", "/hubs/", "/api/me/", "/api/events", "/api/limits"]
                 .iter()
                 .any(|start| template.starts_with(start));
             assert!(

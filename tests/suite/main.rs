@@ -8,7 +8,6 @@ mod checks;
 mod custody;
 mod evals;
 mod faults;
-mod hosting;
 mod mcp;
 mod memories;
 mod pages;

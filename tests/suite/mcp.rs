@@ -29,7 +29,6 @@ fn groups_are_served_together_or_alone_with_short_annotated_tools() {
     assert_eq!(hints("search_sessions"), json!({"readOnlyHint": true, "openWorldHint": false}));
     assert_eq!(hints("save_memory")["destructiveHint"], false);
     assert_eq!(hints("archive_memory")["destructiveHint"], true);
-    assert!(!names(&mut all).iter().any(|name| name == "start_flow" || name == "submit_review_result"));
 
     // A tool that two groups name differently would hide the other's.
     let mut described = std::collections::HashMap::new();

@@ -28,7 +28,7 @@ fn linked_settings_keep_their_link_their_permissions_and_their_bytes() {
     assert!(link.is_symlink() && !kcap.home().join(".claude.json").exists());
     assert_eq!(fs::read_to_string(&real).unwrap(), original);
     assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o664);
-    assert_eq!(fs::read_dir(kcap.home().join(".codex")).unwrap().count(), 0);
+    assert!(!kcap.home().join(".codex").exists());
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! The command tree, which mirrors `kcap --help`.
 
 pub mod accounts;
-pub mod agent;
 pub mod allow;
 pub mod completions;
 pub mod config;
@@ -130,8 +129,6 @@ enum Command {
     Page(page::Args),
     /// Test, trust and replay approval policies
     Policy(policy::Args),
-    /// Start and steer agents that the server hosts
-    Agent(agent::Args),
     /// Serve kcap's tools to an agent over MCP
     Mcp(mcp::Args),
     /// Record an MCP server's tool traffic as a session
@@ -200,7 +197,6 @@ impl Cli {
             Command::Continue(args) => args.run(&paths),
             Command::Page(args) => args.run(&paths),
             Command::Policy(args) => args.run(&paths),
-            Command::Agent(args) => args.run(&paths),
             Command::Mcp(args) => args.run(&paths),
             Command::Record(args) => args.run(&paths),
             Command::Accounts(args) => args.run(&paths),

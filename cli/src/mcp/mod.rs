@@ -8,14 +8,11 @@ mod answer;
 mod arg;
 mod call;
 mod evals;
-mod flow_result;
-mod flows;
 mod handoff;
 mod knowledge;
 mod memory;
 mod pages;
 mod plans;
-mod rest;
 mod review;
 mod server;
 mod sessions;
@@ -37,35 +34,31 @@ pub struct Group {
     /// A sentence that tells the model when to reach for the group.
     instructions: &'static str,
     tools: fn() -> Vec<Tool>,
-    by_default: bool,
 }
 
 macro_rules! group {
-    ($name:literal, $module:ident, by_default: $by_default:literal) => {
-        Group { name: $name, instructions: $module::INSTRUCTIONS, tools: $module::tools, by_default: $by_default }
+    ($name:literal, $module:ident) => {
+        Group { name: $name, instructions: $module::INSTRUCTIONS, tools: $module::tools }
     };
 }
 
 const GROUPS: &[Group] = &[
-    group!("sessions", sessions, by_default: true),
-    group!("plans", plans, by_default: true),
-    group!("memory", memory, by_default: true),
-    group!("analytics", analytics, by_default: true),
-    group!("evals", evals, by_default: true),
-    group!("knowledge", knowledge, by_default: true),
-    group!("review", review, by_default: true),
-    group!("why", why, by_default: true),
-    group!("workitems", workitems, by_default: true),
-    group!("handoff", handoff, by_default: true),
-    group!("pages", pages, by_default: true),
-    // These start agents, or are for an agent that a flow started.
-    group!("flows", flows, by_default: false),
-    group!("flow-result", flow_result, by_default: false),
+    group!("sessions", sessions),
+    group!("plans", plans),
+    group!("memory", memory),
+    group!("analytics", analytics),
+    group!("evals", evals),
+    group!("knowledge", knowledge),
+    group!("review", review),
+    group!("why", why),
+    group!("workitems", workitems),
+    group!("handoff", handoff),
+    group!("pages", pages),
 ];
 
 impl Group {
     pub fn all() -> impl Iterator<Item = &'static Self> {
-        GROUPS.iter().filter(|group| !(group.tools)().is_empty())
+        GROUPS.iter()
     }
 
     pub fn named(name: &str) -> Result<&'static Self> {
@@ -80,7 +73,7 @@ impl Group {
     /// Whether `kcap mcp` serves the group of this name when it is given none.
     pub fn is_offered(name: &str, config: &Config) -> bool {
         match config.mcp_groups.as_slice() {
-            [] => GROUPS.iter().any(|group| group.name == name && group.by_default),
+            [] => true,
             chosen => chosen.iter().any(|chosen| chosen.trim().eq_ignore_ascii_case(name)),
         }
     }

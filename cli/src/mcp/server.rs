@@ -1,6 +1,6 @@
 //! Speaking MCP on stdin and stdout.
 
-use std::{env, path::PathBuf, sync::Arc};
+use std::{env, path::PathBuf};
 
 use anyhow::{Context, Result};
 use kcap_api::{SessionId, text::one_line};
@@ -12,9 +12,8 @@ use rmcp::{
     },
     service::RequestContext,
 };
-use tokio::sync::Notify;
 
-use super::{Arg, Call, Group, Tool, answer, rest, tool::Effect};
+use super::{Arg, Call, Group, Tool, answer, tool::Effect};
 use crate::{briefing::SessionNote, current, paths::Paths};
 
 struct Server {
@@ -25,7 +24,6 @@ struct Server {
     /// Only under Claude Code: other agents run several sessions in one process, so the latest need not be the caller.
     note: Option<SessionNote>,
     paths: Paths,
-    answered: Arc<Notify>,
 }
 
 /// Serves `groups` as one server until the agent closes stdin.
@@ -47,9 +45,7 @@ pub async fn serve(paths: &Paths, groups: &[&Group]) -> Result<()> {
         },
         note: env::var_os("CLAUDE_CODE_SESSION_ID").map(|_| SessionNote::open(paths)),
         paths: paths.clone(),
-        answered: Arc::default(),
     };
-    tokio::spawn(rest::after_each(server.answered.clone()));
     // Without the handshake's order being enforced, since agents send `server/discover` before `initialize`.
     rmcp::service::serve_directly(server, rmcp::transport::stdio(), None).waiting().await?;
     Ok(())
@@ -89,7 +85,6 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        self.answered.notify_one();
         Ok(ListToolsResult::with_all_items(self.tools.iter().map(Tool::listing).collect()))
     }
 
@@ -106,7 +101,6 @@ impl ServerHandler for Server {
             Ok(blocks) => CallToolResult::success(blocks),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(one_line(&format!("{error:#}"), 2000))]),
         };
-        self.answered.notify_one();
         Ok(result.into())
     }
 }

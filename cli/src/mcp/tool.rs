@@ -29,7 +29,6 @@ pub struct Tool {
     /// How long the whole call may take.
     pub(super) patience: Duration,
     pub(super) quotes_records: bool,
-    is_open_world: bool,
     description: &'static str,
 }
 
@@ -42,7 +41,6 @@ impl Tool {
             handler: Box::new(move |_| async move { Err(anyhow!("{name} has no route")) }.boxed()),
             patience: Duration::from_secs(50),
             quotes_records: effect == Effect::Reads,
-            is_open_world: false,
             description,
         }
     }
@@ -82,11 +80,6 @@ impl Tool {
         Self { patience, ..self }
     }
 
-    /// It reaches something other than kcap's own server, such as a model or an agent.
-    pub fn open_world(self) -> Self {
-        Self { is_open_world: true, ..self }
-    }
-
     /// Answers with what the route does; see [`Call::send`].
     pub fn route(self, method: Method, route: &'static str) -> Self {
         self.run(move |call| {
@@ -113,7 +106,7 @@ impl Tool {
         if !required.is_empty() {
             schema.insert("required".into(), json!(required));
         }
-        let hints = ToolAnnotations::new().read_only(self.effect == Effect::Reads).open_world(self.is_open_world);
+        let hints = ToolAnnotations::new().read_only(self.effect == Effect::Reads).open_world(false);
         let hints = match self.effect {
             Effect::Reads => hints,
             effect => hints.destructive(effect == Effect::Overwrites).idempotent(effect != Effect::Adds),

@@ -17,7 +17,7 @@ fn checked(id: String) -> Result<String, InvalidId> {
     if harmless && id.len() <= LONGEST_ID && id.starts_with(|first: char| first.is_ascii_alphanumeric()) {
         Ok(id)
     } else {
-        Err(InvalidId(crate::text::one_line(&id, 60)))
+        Err(InvalidId(id.chars().take(60).collect()))
     }
 }
 

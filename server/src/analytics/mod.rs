@@ -12,5 +12,3 @@ mod vet;
 pub(crate) use routes::routes;
 pub use run::query;
 pub use schema::schema;
-
-pub(crate) fn start(_app: &crate::App) {}

@@ -26,8 +26,6 @@ pub(crate) fn routes(api: Routes) -> Routes {
         .add(Scope::Agent, routes!(replay_policy))
 }
 
-pub(crate) fn start(_app: &App) {}
-
 /// What the approval policy decided about a session's tool calls.
 #[utoipa::path(get, path = "/api/sessions/{id}/approvals", params(SessionPath), responses((status = 200, body = SessionDecisions)))]
 async fn session_decisions(State(app): State<App>, session: SessionRef) -> Result<Json<SessionDecisions>> {

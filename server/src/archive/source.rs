@@ -12,7 +12,6 @@ use serde::{Serialize, Serializer};
 pub enum Precedence {
     Recorder,
     StockClient,
-    Hosted,
 }
 
 #[derive(Debug, Clone, Serialize, sqlx::FromRow)]

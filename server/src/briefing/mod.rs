@@ -82,5 +82,3 @@ fn fit(sections: &[Section]) -> String {
     }
     texts.join("\n")
 }
-
-pub(crate) fn start(_app: &App) {}

@@ -36,6 +36,7 @@ pub(crate) fn start(app: &App) {
 
 /// Every check of a session, as of its latest event.
 pub async fn for_session(app: &App, session: &SessionRef) -> Result<SessionChecks> {
+    plans::catch_up(app).await?;
     let (steps, plan) = tokio::try_join!(timeline::of(app, session), plans::current(app, session))?;
     let checks = vec![
         safety::destructive_command(&steps),

@@ -72,6 +72,6 @@ async fn cursors(State(app): State<App>, Json(keys): Json<Vec<String>>) -> Resul
 /// Answers once everything stored so far is found by keyword.
 #[utoipa::path(post, path = "/api/ingest/settle", responses((status = 200, body = Pending)))]
 async fn settle(State(app): State<App>) -> Result<Json<Pending>> {
-    search::settle(&app).await?;
+    tokio::try_join!(search::settle(&app), crate::plans::catch_up(&app))?;
     Ok(Json(search::pending(&app).await?))
 }

@@ -19,8 +19,6 @@ pub use write::{archive, erase, rescope, restore, save, update};
 
 use crate::{App, Result, briefing::Section};
 
-pub(crate) fn start(_app: &App) {}
-
 pub(crate) async fn briefing(app: &App, asked: &BriefingRequest) -> Result<Vec<Section>> {
     if !asked.introduces(Topic::MemoryIndex) {
         return Ok(Vec::new());

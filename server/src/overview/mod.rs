@@ -15,5 +15,3 @@ pub use now::overview;
 pub use reading::{folded, outline, shown_at};
 pub use repositories::{choices, repositories};
 pub(crate) use routes::routes;
-
-pub(crate) fn start(_app: &crate::App) {}

@@ -12,7 +12,3 @@ mod routes;
 pub use answers::results;
 pub use read::{content, get, list, versions};
 pub(crate) use routes::routes;
-
-use crate::App;
-
-pub(crate) fn start(_app: &App) {}

@@ -19,6 +19,7 @@ pub use read::{current, get, list, of_session};
 pub(crate) use routes::routes;
 pub use tasks::{set_tasks, update_task};
 
+pub(crate) use transcript::catch_up;
 use crate::{App, Result, briefing::Section, sessions};
 
 pub(crate) fn start(app: &App) {

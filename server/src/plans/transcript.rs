@@ -12,28 +12,34 @@ use crate::{
 };
 
 /// How often the place in the log is stored while nothing in it is about a plan.
-const SAVE_EVERY: i64 = 500;
+const SAVE_EVERY: i64 = 50;
 
 pub(super) async fn follow(app: App) -> Result<()> {
-    let stored: String = sqlx::query_scalar("select cursor from plan_reading").fetch_one(&app.db).await?;
-    let (mut head, mut cursor, mut saved) = (app.head.subscribe(), changes::resume_point(&app, &stored).await?, 0);
+    let mut head = app.head.subscribe();
     loop {
-        let latest = *head.borrow_and_update();
-        let sessions = stale(&app, cursor, latest).await?;
-        for &session in &sessions {
-            derive(&app, session).await?;
-        }
-        if !sessions.is_empty() || cursor.is_none() || latest - saved >= SAVE_EVERY {
-            let sql = "update plan_reading set cursor = $1";
-            sqlx::query(sql).bind(changes::cursor(&app, latest)).execute(&app.db).await?;
-            saved = latest;
-        }
-        cursor = Some(latest);
+        head.mark_unchanged();
+        catch_up(&app).await?;
         if head.changed().await.is_err() {
             return Ok(());
         }
         app.traffic.lull(Duration::from_millis(150), Duration::from_secs(2)).await;
     }
+}
+
+/// Brings the plans that are read from transcripts up to date with everything stored.
+pub(crate) async fn catch_up(app: &App) -> Result<()> {
+    static ALONE: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let _alone = ALONE.lock().await;
+    let stored: String = sqlx::query_scalar("select cursor from plan_reading").fetch_one(&app.db).await?;
+    let (cursor, latest) = (changes::resume_point(app, &stored).await?, *app.head.borrow());
+    let sessions = stale(app, cursor, latest).await?;
+    for &session in &sessions {
+        derive(app, session).await?;
+    }
+    if !sessions.is_empty() || cursor.is_none_or(|saved| latest - saved >= SAVE_EVERY) {
+        sqlx::query("update plan_reading set cursor = $1").bind(changes::cursor(app, latest)).execute(&app.db).await?;
+    }
+    Ok(())
 }
 
 /// The sessions whose plan may have changed after `cursor`; all that have one, if the log no longer reaches back to it.

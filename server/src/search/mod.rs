@@ -24,7 +24,7 @@ use tokio::task::block_in_place;
 use crate::{ApiError, App, Result, Settings};
 
 pub(crate) struct Indexes {
-    keywords: KeywordIndex,
+    pub keywords: KeywordIndex,
     progress: indexing::Progress,
     meaning: meaning::Meaning,
 }

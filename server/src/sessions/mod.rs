@@ -12,7 +12,10 @@ mod routes;
 mod summary;
 mod turns;
 
+use std::time::Duration;
+
 pub use annotate::{annotate, set_title};
+use axum::http::StatusCode;
 pub use delete::{delete, erase};
 pub use events::transcript;
 pub use export::export;
@@ -24,6 +27,7 @@ pub use routes::SessionPath;
 pub(crate) use routes::routes;
 use sqlx::PgExecutor;
 pub use summary::{subagents, summary};
+use tokio::time::{Instant, timeout_at};
 pub use turns::{trace, turns};
 
 use crate::{ApiError, App, Result};
@@ -43,6 +47,20 @@ pub struct SessionRef {
 /// Finds a session by its id, with or without dashes, or by a prefix that only one has.
 pub async fn find(app: &App, typed: &str) -> Result<SessionRef> {
     find_in(&app.db, typed).await
+}
+
+/// Finds the session that an agent says it is in. One that has only just started may not be recorded yet.
+pub async fn find_soon(app: &App, id: &SessionId) -> Result<SessionRef> {
+    let (mut head, deadline) = (app.head.subscribe(), Instant::now() + Duration::from_secs(2));
+    loop {
+        match find(app, id.as_str()).await {
+            Err(error) if error.status == StatusCode::NOT_FOUND => {}
+            found => return found,
+        }
+        if timeout_at(deadline, head.changed()).await.is_err() {
+            return Err(ApiError::not_found(format!("the session {id} is not being recorded; see `kcap status`")));
+        }
+    }
 }
 
 pub async fn find_in(db: impl PgExecutor<'_>, typed: &str) -> Result<SessionRef> {

@@ -144,9 +144,16 @@ async fn turn(State(app): State<App>, session: SessionRef, Path(path): Path<Turn
 async fn recap(
     State(app): State<App>,
     session: SessionRef,
+    Path(asked): Path<SessionPath>,
     Query(query): Query<Chain>,
 ) -> Result<Json<Vec<RecapEntry>>> {
-    Ok(Json(super::recap(&app, &session, query.chain == Some(true)).await?))
+    let mut entries = super::recap(&app, &session, query.chain == Some(true)).await?;
+    // The stock client asks without dashes, and looks for that spelling in the answer.
+    if let Ok(spelling) = asked.id.parse::<SessionId>() {
+        let own = entries.iter_mut().filter(|entry| entry.session_id.key() == spelling.as_str());
+        own.for_each(|entry| entry.session_id = spelling.clone());
+    }
+    Ok(Json(entries))
 }
 
 /// Lists a session's failures.

@@ -5,7 +5,9 @@ mod hooks;
 mod hub;
 mod lines;
 
-use crate::{App, Routes};
+use kcap_api::{SessionId, Vendor};
+
+use crate::Routes;
 
 const SENDER: &str = "stock";
 
@@ -13,9 +15,13 @@ pub(crate) fn routes(api: Routes) -> Routes {
     hub::routes(hooks::routes(lines::routes(api)))
 }
 
-pub(crate) fn start(_app: &App) {}
-
 /// The agent that the client means when it names none.
-fn claude() -> kcap_api::Vendor {
+fn claude() -> Vendor {
     "claude".parse().expect("a valid id")
+}
+
+/// The client takes the dashes out of a UUID, and the agent resumes a session only by the id with them.
+fn with_dashes(id: SessionId) -> SessionId {
+    let dashed = uuid::Uuid::try_parse(id.as_str()).ok().and_then(|uuid| uuid.to_string().parse::<SessionId>().ok());
+    dashed.filter(|dashed| dashed.key() == id.key()).unwrap_or(id)
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{checks, token};
 use crate::support::{
-    installation::{Installation, eventually},
+    installation::Installation,
     transcripts::{Claude, import},
 };
 
@@ -72,10 +72,6 @@ fn the_checks_agree_with_the_labels_as_far_as_the_manual_says() {
     });
     let cases: Vec<_> = cases.collect();
     import(&kcap);
-    for (_, session) in cases.iter().filter(|(_, session)| session.lines().concat().contains("TodoWrite")) {
-        let is_read = || checks(&kcap, &session.id)["plan_unfinished"]["verdict"] != "not_applicable";
-        eventually("the plan is in the ledger", || is_read().then_some(()));
-    }
 
     let (mut counts, mut differences) = (BTreeMap::<String, [u32; 3]>::new(), Vec::new());
     for ((name, labels), session) in &cases {

@@ -17,7 +17,7 @@ fn fire(mut hook: Command, input: &str) {
     let mut child = hook.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
-    assert!(output.status.success() && output.stdout.is_empty() && output.stderr.is_empty(), "{output:?}");
+    assert!(output.status.success() && (output.stdout.is_empty() || input.contains("SessionStart")) && output.stderr.is_empty(), "{output:?}");
 }
 
 fn payload(chat: &Chat, event: &str) -> Value {
@@ -135,7 +135,6 @@ fn a_hook_drops_in_silence_what_is_not_an_event_of_a_recorded_agent() {
         "{\"session_id\":",
         r#"{"session_id": "../x", "hook_event_name": "Stop"}"#,
         r#"{"sessionId": "s1", "hookEventName": "stop"}"#,
-        r#"{"session_id": "s1", "hook_event_name": "stop", "cursor_version": "3"}"#,
     ] {
         fire(command(), input);
     }

@@ -27,7 +27,6 @@ macro_rules! features {
 mod analytics;
 mod approvals;
 mod evals;
-mod hosting;
 mod knowledge;
 mod limits;
 mod memories;
@@ -37,4 +36,4 @@ mod provenance;
 mod work;
 
 // Links and panels appear in this order.
-features!(limits, work, hosting, approvals, plans, memories, evals, knowledge, pages, provenance, analytics);
+features!(limits, work, approvals, plans, memories, evals, knowledge, pages, provenance, analytics);
