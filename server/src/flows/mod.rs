@@ -1,9 +1,0 @@
-//! Not built yet.
-
-use crate::{App, Routes};
-
-pub(crate) fn routes(api: Routes) -> Routes {
-    api
-}
-
-pub(crate) fn start(_app: &App) {}
