@@ -133,7 +133,7 @@ class Stock(rig.AgentTest):
         self.imported()
         self.assertEqual(self.stored(), [(3, 18, 900)])
         [session] = self.sessions("coast/lighthouse")
-        self.assertEqual(session["status"], "ended")
+        self.assertEqual((session["session_id"], session["status"]), (self.session.id, "ended"))
         self.assertNotIn(SECRET, self.kcap("export", self.session.id, "--format", "raw"))
         self.session.turns(3)
         self.stock("import", "--all", "--yes", "--skip-title")
@@ -172,8 +172,8 @@ class Stock(rig.AgentTest):
     def test_its_sessions_server_searches_and_reads(self):
         self.imported()
         with self.mcp("sessions") as call:
-            found = lambda: [hit["session_id"].replace("-", "") for hit in json.loads(call("search_sessions", query="wet"))["hits"]]
-            self.eventually(found, [self.session.id.replace("-", "")])
+            found = lambda: [hit["session_id"] for hit in json.loads(call("search_sessions", query="wet"))["hits"]]
+            self.eventually(found, [self.session.id])
             self.assertEqual(json.loads(call("list_repo_sessions", state="all"))["total"], 1)
             self.assertIn("Wick 2 is trimmed.", call("get_session_summary", session_id=self.session.id))
             self.assertIn("wick 0 is wet", call("get_session_transcript", session_id=self.session.id, around_event=2))
@@ -190,9 +190,10 @@ class Stock(rig.AgentTest):
             self.assertEqual(json.loads(call("get_plan"))["progress"]["completed"], 1)
         tasks = self.get(f"/api/plans/current?session_id={self.session.id}")["tasks"]
         self.assertEqual([(task["title"], task["status"]) for task in tasks], [("Dry the wicks", "completed"), ("Polish the lens", "pending")])
-        told = self.stock("validate-plan", self.session.id)
-        for text in ("Dry every wick.", "Polish the lens", "wicks.txt"):
-            self.assertIn(text, told)
+        for spelling in (self.session.id, self.session.id.replace("-", "")):
+            told = self.stock("validate-plan", spelling)
+            for text in ("Dry every wick.", "Polish the lens", "wicks.txt"):
+                self.assertIn(text, told)
 
     def test_its_memory_server_saves_changes_and_archives(self):
         self.imported()

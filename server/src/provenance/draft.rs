@@ -125,8 +125,9 @@ impl Versions {
         if old.trim().is_empty() {
             return placings;
         }
+        let finder = memchr::memmem::Finder::new(&old);
         for text in self.0.iter().rev().take(Self::REMEMBERED) {
-            for (at, _) in text.match_indices(&old).take(MOST_COMPLETIONS) {
+            for at in finder.find_iter(text.as_bytes()).take(MOST_COMPLETIONS) {
                 let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
                 let last = at + old.len() - usize::from(old.ends_with('\n'));
                 let end = text[last..].find('\n').map_or(text.len(), |newline| last + newline + 1);

@@ -2,11 +2,9 @@
 
 use std::collections::HashSet;
 
-use kcap_api::{EventKind, provenance::WhyQuestion};
-use kcap_search::{Filter, Query};
-use tokio::task::block_in_place;
+use kcap_api::provenance::WhyQuestion;
 
-use super::{lines::File, probe::phrase, writes::Call};
+use super::{lines::File, probe::calls_holding, writes::Call};
 use crate::{App, Result, search};
 
 /// Reading this many costs less than searching for them.
@@ -35,16 +33,9 @@ pub fn keep_relevant(app: &App, question: &WhyQuestion, files: &[File], calls: &
     if !(1..=MOST_PHRASES).contains(&(end - start)) {
         return Ok(());
     }
-    let sessions = Some(calls.iter().map(|call| call.session).collect());
-    let filter = Filter { sessions, kind: Some(EventKind::ToolInvocation), ..Filter::default() };
-    let holding = block_in_place(|| {
-        let (snapshot, mut holding) = (app.indexes.keywords.snapshot()?, HashSet::new());
-        for (_, line) in &telling[start..end] {
-            let found = snapshot.search(&Query::parse(&phrase(line)), &filter, true)?.events();
-            holding.extend(found.iter().map(|found| (found.place.thread, found.place.index)));
-        }
-        anyhow::Ok(holding)
-    })?;
+    let (sessions, lines) =
+        (calls.iter().map(|call| call.session).collect(), telling[start..end].iter().map(|(_, line)| *line));
+    let holding: HashSet<_> = calls_holding(app, sessions, lines)?.into_iter().flatten().collect();
     let latest = calls.split_off(calls.len() - LATEST_CALLS);
     calls.retain(|call| {
         holding.contains(&(call.thread, call.seq)) || call.lines_added.is_some_and(|lines| lines <= PARTIAL_LINES)

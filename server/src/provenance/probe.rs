@@ -1,23 +1,27 @@
 //! Looking for unexplained lines in the keyword index, which finds writes that no file name leads to.
 
-use std::cmp::Reverse;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, HashSet},
+};
 
-use futures_util::{StreamExt, TryStreamExt, stream};
 use kcap_api::{
     EventKind,
     provenance::{Lead, WhyQuestion},
-    search::{Mode, SearchQuery},
 };
+use kcap_search::{Filter, Query};
+use tokio::task::block_in_place;
 
 use super::{
     claims::Claim,
-    lines::{File, Line},
+    lines::File,
     writes::{self, Write},
 };
-use crate::{App, Result, search};
+use crate::{App, Result};
 
 const MOST_PROBES: usize = 32;
 const PER_PARAGRAPH: usize = 2;
+const HITS_AT_EACH_END: usize = 2;
 const LIGHTEST: u32 = 10;
 /// A paragraph this close to a line that is asked about may hold the rest of its passage.
 const REACH: usize = 4;
@@ -53,48 +57,63 @@ pub fn choose<'a>(question: &'a WhyQuestion, files: &[File], claims: &[Vec<Optio
     probes.into_iter().take(MOST_PROBES).map(|(_, probe)| probe).collect()
 }
 
-/// The writes of the calls that hold any of these lines.
-pub async fn run(app: &App, question: &WhyQuestion, probes: &[Probe<'_>]) -> Result<Vec<Write>> {
-    let (mode, kind) = (Some(Mode::Keyword), Some(EventKind::ToolInvocation));
-    let query =
-        |(_, line): &Probe| SearchQuery { q: phrase(line), mode, kind, limit: Some(5), ..SearchQuery::default() };
-    let queries: Vec<_> = probes.iter().map(query).collect();
-    let searches = stream::iter(queries).map(|query| search::search(app, query));
-    let found: Vec<_> = searches.buffer_unordered(4).try_collect().await?;
-    let hits: Vec<_> = found.iter().flat_map(|found| &found.hits).collect();
-    if hits.is_empty() {
+/// The writes, other than those `known`, of the calls that hold any of these lines.
+pub async fn run(app: &App, question: &WhyQuestion, probes: &[Probe<'_>], known: &[Write]) -> Result<Vec<Write>> {
+    if probes.is_empty() {
         return Ok(Vec::new());
     }
-    let sql = "select distinct t.id, w.seq from unnest($1::text[], $2::text[], $3::integer[]) w (key, agent_id, seq)
-               join sessions s on s.key = w.key join threads t on t.session = s.id and t.agent_id is not distinct from w.agent_id";
-    let events: Vec<(i32, i32)> = sqlx::query_as(sql)
-        .bind(hits.iter().map(|hit| hit.session_id.key()).collect::<Vec<_>>())
-        .bind(hits.iter().map(|hit| hit.agent_id.as_ref().map(ToString::to_string)).collect::<Vec<_>>())
-        .bind(hits.iter().map(|hit| hit.hit_event_index).collect::<Vec<_>>())
-        .fetch_all(&app.db)
-        .await?;
-    writes::of_events(app, question, &events).await
+    let sql = "select id from sessions where repo_hash = $1 or repo_hash is null or starts_with(repo_owner, 'local~') or root = $2";
+    let sessions: Vec<i32> =
+        sqlx::query_scalar(sql).bind(&question.repo).bind(&question.root).fetch_all(&app.db).await?;
+    let known: HashSet<_> = known.iter().map(|write| (write.call.thread, write.call.seq)).collect();
+    let mut events = BTreeSet::new();
+    for mut calls in calls_holding(app, sessions.into_iter().collect(), probes.iter().map(|(_, line)| *line))? {
+        calls.retain(|call| !known.contains(call));
+        // The first may have written the line, and the last had it most recently.
+        events.extend(calls.iter().take(HITS_AT_EACH_END).chain(calls.iter().rev().take(HITS_AT_EACH_END)));
+    }
+    if events.is_empty() { Ok(Vec::new()) } else { writes::of_events(app, question, &Vec::from_iter(events)).await }
+}
+
+/// For each line, the thread and index of the invocations in these sessions that hold its words, oldest first.
+pub fn calls_holding<'a>(
+    app: &App,
+    sessions: HashSet<i32>,
+    lines: impl Iterator<Item = &'a str>,
+) -> anyhow::Result<Vec<Vec<(i32, i32)>>> {
+    let filter = Filter { sessions: Some(sessions), kind: Some(EventKind::ToolInvocation), ..Filter::default() };
+    block_in_place(|| {
+        let snapshot = app.indexes.keywords.snapshot()?;
+        let holding = |line| {
+            let mut found = snapshot.search(&Query::parse(&phrase(line)), &filter, true)?.events();
+            found.sort_by_key(|found| found.at);
+            Ok(found.iter().map(|found| (found.place.thread, found.place.index)).collect())
+        };
+        lines.map(holding).collect()
+    })
 }
 
 /// A search for a line's words, one after another.
-pub fn phrase(line: &str) -> String {
+fn phrase(line: &str) -> String {
     let start = &line[..line.floor_char_boundary(LONGEST_PHRASE)];
     let whole_words = if start.len() < line.len() { start.trim_end_matches(char::is_alphanumeric) } else { start };
     format!("\"{}\"", whole_words.replace(['"', '“', '”'], " "))
 }
 
 /// The other files that these writes had a probed line in.
-pub fn leads(question: &WhyQuestion, probes: &[Probe], writes: &[Write]) -> Vec<Lead> {
-    let mut leads = Vec::new();
+pub fn leads<'a>(question: &WhyQuestion, probes: &[Probe], writes: impl Iterator<Item = &'a Write>) -> Vec<Lead> {
+    let (mut leads, probes): (_, Vec<_>) =
+        (Vec::new(), probes.iter().map(|&(file, line)| (file, line.trim())).collect());
     for Write { call, edit, .. } in writes {
-        let texts = edit.hunks.iter().flat_map(|hunk| hunk.old.lines().chain(hunk.new.lines()));
-        let held: std::collections::HashSet<String> = texts.map(|line| Line::new(line).text).collect();
-        for &(file, line) in probes {
+        for &(file, line) in &probes {
             let asked = &question.files[file];
             let is_known = call.is_about(&edit.path, question, asked) || asked.moved_from.contains(&edit.path);
+            if is_known || !edit.hunks.iter().any(|hunk| hunk.old.contains(line) || hunk.new.contains(line)) {
+                continue;
+            }
             let path = call.relative(&edit.path, question).map(str::to_owned);
-            let lead = Lead { file, line: line.trim().to_owned(), recorded_path: edit.path.clone(), path };
-            if !is_known && held.contains(&Line::new(line).text) && !leads.contains(&lead) {
+            let lead = Lead { file, line: line.to_owned(), recorded_path: edit.path.clone(), path };
+            if !leads.contains(&lead) {
                 leads.push(lead);
             }
         }

@@ -42,12 +42,11 @@ pub async fn why(app: &App, mut question: WhyQuestion) -> Result<Why> {
     let mut claims = attribute(app, &question, &files, &writes).await?;
 
     let probes = probe::choose(&question, &files, &claims);
-    let mut found = probe::run(app, &question, &probes).await?;
-    let leads = probe::leads(&question, &probes, &found);
+    let mut found = probe::run(app, &question, &probes, &writes).await?;
+    let leads = probe::leads(&question, &probes, writes.iter().chain(&found));
     found.retain(|Write { call, edit, .. }| {
         let is_ours = |file| call.is_about(&edit.path, &question, file) || file.moved_from.contains(&edit.path);
         question.files.iter().any(is_ours)
-            && !writes.iter().any(|known| (known.call.thread, known.call.seq) == (call.thread, call.seq))
     });
     if !found.is_empty() {
         writes.extend(found);

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{SENDER, claude};
+use super::{SENDER, claude, with_dashes};
 use crate::{
     App, Result, Routes,
     access::Caller,
@@ -91,7 +91,7 @@ async fn vendor_hook(
 }
 
 async fn take_hook(app: &App, caller: &Caller, event: String, vendor: Vendor, hook: Hook) -> Result<Json<Value>> {
-    let Some(session_id) = hook.session_id else { return Ok(Json(json!({}))) };
+    let Some(session_id) = hook.session_id.map(with_dashes) else { return Ok(Json(json!({}))) };
     let signal = match (event.as_str(), hook.notification_type.as_deref()) {
         ("session-title", _) => {
             let title = SetTitle { session_id, title: hook.title.unwrap_or_default(), auto: true };

@@ -19,7 +19,7 @@ use tokio::task::block_in_place;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::{SENDER, claude};
+use super::{SENDER, claude, with_dashes};
 use crate::{
     ApiError, App, Result, Routes,
     archive::Precedence,
@@ -115,7 +115,7 @@ pub async fn store_lines(app: &App, batch: Batch) -> Result<i32> {
         key,
         kind: SourceKind::Transcript,
         vendor: batch.vendor.unwrap_or_else(claude),
-        session_id: batch.session_id.clone(),
+        session_id: with_dashes(batch.session_id.clone()),
         agent_id: batch.agent_id,
         at: None,
         records: fresh.len(),
