@@ -33,8 +33,11 @@ def given(variable: str) -> Path:
 def require_isolation() -> None:
     """Agents call their vendors when they can, and scripted tools really run."""
     routes = Path("/proc/net/route").read_text().splitlines()[1:]
-    devices = {line.split()[-1] for line in Path("/proc/net/if_inet6").read_text().splitlines()} \
-        if Path("/proc/net/if_inet6").exists() else set()
+    devices = (
+        {line.split()[-1] for line in Path("/proc/net/if_inet6").read_text().splitlines()}
+        if Path("/proc/net/if_inet6").exists()
+        else set()
+    )
     advice = "run under: unshare -rn sh -c 'ip link set lo up && ...'"
     if routes or devices - {"lo"}:
         raise RuntimeError(f"these tests need a network namespace with loopback alone; {advice}")
@@ -63,13 +66,32 @@ class AgentTest(unittest.TestCase):
         self.call("git", "init", "--quiet", "--initial-branch", "lamp")
         self.call("git", "remote", "add", "origin", "https://example.com/coast/lighthouse.git")
         self.addCleanup(self.kcap, "local", "stop")
-        self.kcap("setup", "--local", "--single-user", "--yes", "--no-prompt", "--no-service", "--port", "0",
-                  "--no-embeddings", "--skip-import", "--skip-harnesses")
+        self.kcap(
+            "setup",
+            "--local",
+            "--single-user",
+            "--yes",
+            "--no-prompt",
+            "--no-service",
+            "--port",
+            "0",
+            "--no-embeddings",
+            "--skip-import",
+            "--skip-harnesses",
+        )
         self.kcap("plugin", "install", f"--{self.agent}")
 
     def call(self, *command: str | Path) -> str:
-        done = subprocess.run(command, env=self.env, cwd=self.project, stdin=subprocess.DEVNULL,
-                              capture_output=True, encoding="utf-8", timeout=300, check=False)
+        done = subprocess.run(
+            command,
+            env=self.env,
+            cwd=self.project,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=300,
+            check=False,
+        )
         self.assertEqual(done.returncode, 0, f"{command}:\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}")
         return done.stdout
 
@@ -87,8 +109,16 @@ class AgentTest(unittest.TestCase):
         """Runs the agent through a scenario, in the format of the rig."""
         file = self.home / "scenario.json"
         file.write_text(json.dumps(scenario))
-        self.call(given("KCAP_RIG") / "run-agent", agent or self.agent, file,
-                  "--home", self.home, "--cwd", self.project, *options)
+        self.call(
+            given("KCAP_RIG") / "run-agent",
+            agent or self.agent,
+            file,
+            "--home",
+            self.home,
+            "--cwd",
+            self.project,
+            *options,
+        )
 
     def model_calls(self) -> list[Json]:
         return [json.loads(line) for line in (self.home / "mock-requests.jsonl").read_text().splitlines()]

@@ -6,13 +6,28 @@ import rig
 
 PROMPT = "Look up the earlier lamp checks."
 REPLY = "None is overdue, 潮."
-SCENARIO = {"turns": [{"prompt": PROMPT, "steps": [
-    {"text": "Checking.", "tools": [{"kind": "shell", "command": "echo lamp-$((6 * 7)); exit 3"}],
-     "usage": {"input": 100, "cache_read": 1000, "cache_write": 0, "output": 10}},
-    {"text": "Searching.", "tools": [{"kind": "mcp", "server": "kcap", "tool": "search_sessions", "args": {"query": "foghorn"}}],
-     "usage": {"input": 200, "cache_read": 2000, "cache_write": 0, "output": 20}},
-    {"text": REPLY, "usage": {"input": 400, "cache_read": 4000, "cache_write": 0, "output": 40}},
-]}]}
+SCENARIO = {
+    "turns": [
+        {
+            "prompt": PROMPT,
+            "steps": [
+                {
+                    "text": "Checking.",
+                    "tools": [{"kind": "shell", "command": "echo lamp-$((6 * 7)); exit 3"}],
+                    "usage": {"input": 100, "cache_read": 1000, "cache_write": 0, "output": 10},
+                },
+                {
+                    "text": "Searching.",
+                    "tools": [
+                        {"kind": "mcp", "server": "kcap", "tool": "search_sessions", "args": {"query": "foghorn"}}
+                    ],
+                    "usage": {"input": 200, "cache_read": 2000, "cache_write": 0, "output": 20},
+                },
+                {"text": REPLY, "usage": {"input": 400, "cache_read": 4000, "cache_write": 0, "output": 40}},
+            ],
+        }
+    ]
+}
 EARLIER = {"agent": "keeper", "session_id": "earlier", "repo": "coast/lighthouse"}
 
 
@@ -27,10 +42,13 @@ class Recorded:
     def traces(self):
         """The files outside kcap's own folders that would run it."""
         tops = {self.home / name.split("/")[0] for name in self.settings}
-        files = [file for top in tops for file in top.rglob("*") if file.is_file() and "kcap-local" not in file.parent.parts]
+        files = [
+            file for top in tops for file in top.rglob("*") if file.is_file() and "kcap-local" not in file.parent.parts
+        ]
         settings = [file for file in files if file.suffix in (".json", ".toml", ".ts") and "logs" not in file.parts]
-        return [file for file in settings if b"bin/current/kcap" in file.read_bytes()] + \
-               [file for file in files if file.name == "SKILL.md" and file.parent.name.startswith("kcap")]
+        return [file for file in settings if b"bin/current/kcap" in file.read_bytes()] + [
+            file for file in files if file.name == "SKILL.md" and file.parent.name.startswith("kcap")
+        ]
 
     def session(self):
         return next((session for session in self.sessions() if session["vendor"] == self.agent), {})
@@ -78,17 +96,21 @@ class Recorded:
 
 class Gemini(Recorded, rig.AgentTest):
     agent = "gemini"
-    settings = {".gemini/settings.json": """{
+    settings = {
+        ".gemini/settings.json": """{
     "security": {"auth": {"selectedType": "gemini-api-key"}},
     "privacy": {"usageStatisticsEnabled": false},
     "hooks": {"AfterAgent": [{"hooks": [{"type": "command", "command": "true"}]}]}
 }
-"""}
+"""
+    }
 
 
 class OpenCode(Recorded, rig.AgentTest):
     agent = "opencode"
-    settings = {".config/opencode/opencode.json": '{\n  "$schema": "https://opencode.ai/config.json",\n  "share": "disabled"\n}\n'}
+    settings = {
+        ".config/opencode/opencode.json": '{\n  "$schema": "https://opencode.ai/config.json",\n  "share": "disabled"\n}\n'
+    }
 
 
 class Pi(Recorded, rig.AgentTest):

@@ -12,18 +12,26 @@ def usage(scale):
 
 ERRAND = {
     "turns": [
-        {"prompt": "Log tonight's lamp check.", "steps": [
-            {"tools": [{"kind": "shell", "command": "echo lamp-$((6 * 7))"}], "usage": usage(1)},
-            {"text": "The check is logged.", "usage": usage(2)},
-        ]},
+        {
+            "prompt": "Log tonight's lamp check.",
+            "steps": [
+                {"tools": [{"kind": "shell", "command": "echo lamp-$((6 * 7))"}], "usage": usage(1)},
+                {"text": "The check is logged.", "usage": usage(2)},
+            ],
+        },
         {"prompt": "Say when the tide turns.", "steps": [{"text": "It turns at dusk, 潮.", "usage": usage(4)}]},
     ],
 }
 DELEGATION = {
-    "turns": [{"prompt": "Have the lenses counted.", "steps": [
-        {"tools": [{"kind": "subagent", "name": "counter", "prompt": "Tally every prism in the tower."}]},
-        {"text": "The count is in."},
-    ]}],
+    "turns": [
+        {
+            "prompt": "Have the lenses counted.",
+            "steps": [
+                {"tools": [{"kind": "subagent", "name": "counter", "prompt": "Tally every prism in the tower."}]},
+                {"text": "The count is in."},
+            ],
+        }
+    ],
     "other_turns": [{"prompt": "Tally every prism in the tower.", "steps": [{"text": "There are ninety prisms."}]}],
 }
 

@@ -27,20 +27,34 @@ class Recalls:
 
     def test_recalls_the_other_agents_session_and_memory(self):
         self.kcap("plugin", "install", f"--{self.other}")
-        self.play(turn(
-            "Find out why the foghorn is silent.",
-            {"text": "The foghorn is silent because a puffin nests in valve 4471.", **mcp(
-                "save_memory", slug="foghorn-care", kind="project", description="Oil the reed on Tuesdays",
-                content="Use whale-free oil.")},
-        ), agent=self.other)
+        self.play(
+            turn(
+                "Find out why the foghorn is silent.",
+                {
+                    "text": "The foghorn is silent because a puffin nests in valve 4471.",
+                    **mcp(
+                        "save_memory",
+                        slug="foghorn-care",
+                        kind="project",
+                        description="Oil the reed on Tuesdays",
+                        content="Use whale-free oil.",
+                    ),
+                },
+            ),
+            agent=self.other,
+        )
         earlier = self.session_of(self.other)
         self.eventually(lambda: self.get("/api/sessions/search?q=puffin")["total"], 1)
 
         prompt = "What did we learn last time?"
         self.play(turn(prompt, mcp("search_sessions", query="puffin"), mcp("get_memory", id_or_slug="foghorn-care")))
         opening = self.told(prompt, 0)
-        for briefed in (f"This session's id is {self.session_of(self.agent)}", "foghorn-care: Oil the reed on Tuesdays",
-                        "set_plan_tasks", "kcap-recall"):
+        for briefed in (
+            f"This session's id is {self.session_of(self.agent)}",
+            "foghorn-care: Oil the reed on Tuesdays",
+            "set_plan_tasks",
+            "kcap-recall",
+        ):
             self.assertIn(briefed, opening)
         self.assertEqual(opening.count("This session's id is"), 1)
         self.assertNotIn("valve 4471", opening)
@@ -50,14 +64,16 @@ class Recalls:
 
     def test_keeps_a_plan_under_its_own_session_and_its_edits_are_followed(self):
         (self.project / "plan.md").write_text("# Relighting\nTrim the wick.\n")
-        self.play(turn(
-            "Relight the lamp.",
-            mcp("declare_plan_document", kind="plan", path="plan.md"),
-            mcp("set_plan_tasks", tasks=[{"title": "Trim"}, {"title": "Light"}]),
-            {"tools": [{"kind": "read", "path": "plan.md"}]},
-            {"tools": [{"kind": "edit", "path": "plan.md", "old": "Trim the wick.", "new": "Trim both wicks."}]},
-            mcp("update_plan_task", ordinal=1, status="completed"),
-        ))
+        self.play(
+            turn(
+                "Relight the lamp.",
+                mcp("declare_plan_document", kind="plan", path="plan.md"),
+                mcp("set_plan_tasks", tasks=[{"title": "Trim"}, {"title": "Light"}]),
+                {"tools": [{"kind": "read", "path": "plan.md"}]},
+                {"tools": [{"kind": "edit", "path": "plan.md", "old": "Trim the wick.", "new": "Trim both wicks."}]},
+                mcp("update_plan_task", ordinal=1, status="completed"),
+            )
+        )
         [plan] = self.get(f"/api/sessions/{self.session_of(self.agent)}/plans")
         self.assertEqual([task["status"] for task in plan["tasks"]], ["completed", "pending"])
         self.assertEqual(plan["documents"][0]["content"], "# Relighting\nTrim both wicks.\n")
@@ -66,11 +82,19 @@ class Recalls:
         self.assertEqual(self.told("Carry on with the lamp.", 0).count("This session's id is"), 1)
 
     def assert_own_list_is_in_the_ledger(self, calls, *options):
-        self.play(turn("List the chores.", *({"tools": [{"kind": "raw", "name": name, "args": args}]} for name, args in calls)),
-                  *options)
+        self.play(
+            turn(
+                "List the chores.", *({"tools": [{"kind": "raw", "name": name, "args": args}]} for name, args in calls)
+            ),
+            *options,
+        )
         route = f"/api/sessions/{self.session_of(self.agent)}/plans"
-        self.eventually(lambda: [(task["title"], task["status"], task["source"]) for plan in self.get(route) for task in plan["tasks"]],
-                        [("Trim", "completed", f"adapter:{self.agent}"), ("Light", "pending", f"adapter:{self.agent}")])
+        self.eventually(
+            lambda: [
+                (task["title"], task["status"], task["source"]) for plan in self.get(route) for task in plan["tasks"]
+            ],
+            [("Trim", "completed", f"adapter:{self.agent}"), ("Light", "pending", f"adapter:{self.agent}")],
+        )
 
 
 class Claude(Recalls, rig.AgentTest):

@@ -6,14 +6,21 @@ import os
 import signal
 import subprocess
 import uuid
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import rig
 
 SECRET = "ghp_" + "a1B2" * 9
-VERDICT = {"outcome": "assessed", "score": 4, "verdict": "pass", "finding": "The lamp was trimmed with care.",
-           "evidence": None, "recommendation": None, "retain_fact": None}
+VERDICT = {
+    "outcome": "assessed",
+    "score": 4,
+    "verdict": "pass",
+    "finding": "The lamp was trimmed with care.",
+    "evidence": None,
+    "recommendation": None,
+    "retain_fact": None,
+}
 RETROSPECTIVE = {"overall": "A tidy night's work.", "strengths": [], "issues": [], "suggestions": []}
 JUDGE = f"""#!/usr/bin/env python3
 import json, re, sys
@@ -25,7 +32,9 @@ print(json.dumps({{"type": "result", "result": json.dumps(answer), "structured_o
 
 def stock_binary():
     if not os.environ.get("KCAP_STOCK"):
-        raise RuntimeError("set KCAP_STOCK to the prefix of: npm install --ignore-scripts --prefix DIR @kurrent/kcap@1.2.0")
+        raise RuntimeError(
+            "set KCAP_STOCK to the prefix of: npm install --ignore-scripts --prefix DIR @kurrent/kcap@1.2.0"
+        )
     [binary] = Path(os.environ["KCAP_STOCK"]).resolve().glob("node_modules/@kurrent/kcap-*/bin/kcap")
     return binary
 
@@ -38,16 +47,26 @@ class Transcript:
         self.path = home / ".claude/projects/lighthouse" / f"{self.id}.jsonl"
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.touch()
-        self.began = datetime.now(timezone.utc) - timedelta(minutes=5)
+        self.began = datetime.now(UTC) - timedelta(minutes=5)
 
     def add(self, role, content):
         self.count += 1
         message = {"role": role, "content": content}
         if role == "assistant":
-            message |= {"id": f"msg_{self.id}_{self.count}", "model": "claude-sonnet-4-5-20250929",
-                        "usage": {"input_tokens": 100, "output_tokens": 10}}
-        record = {"type": role, "uuid": f"{self.id}-{self.count}", "sessionId": self.id, "cwd": str(self.project),
-                  "gitBranch": "lamp", "timestamp": (self.began + timedelta(seconds=self.count)).isoformat(), "message": message}
+            message |= {
+                "id": f"msg_{self.id}_{self.count}",
+                "model": "claude-sonnet-4-5-20250929",
+                "usage": {"input_tokens": 100, "output_tokens": 10},
+            }
+        record = {
+            "type": role,
+            "uuid": f"{self.id}-{self.count}",
+            "sessionId": self.id,
+            "cwd": str(self.project),
+            "gitBranch": "lamp",
+            "timestamp": (self.began + timedelta(seconds=self.count)).isoformat(),
+            "message": message,
+        }
         with self.path.open("a") as file:
             print(json.dumps(record), file=file)
 
@@ -60,7 +79,9 @@ class Transcript:
         for number in numbers:
             self.add("user", f"Trim wick {number}.")
             self.tool("Bash", {"command": f"trim --token {SECRET}"}, f"Exit code 1\nwick {number} is wet", True)
-            self.tool("Write", {"file_path": str(self.project / "wicks.txt"), "content": f"wick {number} is dry\n"}, "Done")
+            self.tool(
+                "Write", {"file_path": str(self.project / "wicks.txt"), "content": f"wick {number} is dry\n"}, "Done"
+            )
             self.add("assistant", [{"type": "text", "text": f"Wick {number} is trimmed."}])
         return self
 
@@ -76,8 +97,12 @@ class Stock(rig.AgentTest):
         self.tools.mkdir()
         (self.tools / "claude").write_text(JUDGE)
         (self.tools / "claude").chmod(0o755)
-        self.stock_env = {"HOME": str(self.home), "PATH": f"{self.client.parent}:{self.tools}:{self.env['PATH']}",
-                          "KCAP_TELEMETRY": "0", "DO_NOT_TRACK": "1"}
+        self.stock_env = {
+            "HOME": str(self.home),
+            "PATH": f"{self.client.parent}:{self.tools}:{self.env['PATH']}",
+            "KCAP_TELEMETRY": "0",
+            "DO_NOT_TRACK": "1",
+        }
         self.kcap("local", "connect-stock-client")
         self.addCleanup(self.stop_watchers)
         self.session = Transcript(self.home, self.project)
@@ -92,16 +117,33 @@ class Stock(rig.AgentTest):
     def stock(self, *arguments, stdin=subprocess.DEVNULL):
         # Files, since a watcher that it leaves running would hold a pipe open.
         with (self.home / "printed").open("w+") as printed:
-            done = subprocess.run([self.client, *arguments], env=self.stock_env, cwd=self.project, stdin=stdin,
-                                  stdout=printed, stderr=printed, timeout=120, check=False)
+            done = subprocess.run(
+                [self.client, *arguments],
+                env=self.stock_env,
+                cwd=self.project,
+                stdin=stdin,
+                stdout=printed,
+                stderr=printed,
+                timeout=120,
+                check=False,
+            )
         text = (self.home / "printed").read_text()
         self.assertEqual(done.returncode, 0, f"{arguments}:\n{text[-3000:]}")
         return text
 
     def hook(self, event):
         payload = self.home / "payload.json"
-        payload.write_text(json.dumps({"hook_event_name": event, "session_id": self.session.id, "source": "startup",
-                                       "transcript_path": str(self.session.path), "cwd": str(self.project)}))
+        payload.write_text(
+            json.dumps(
+                {
+                    "hook_event_name": event,
+                    "session_id": self.session.id,
+                    "source": "startup",
+                    "transcript_path": str(self.session.path),
+                    "cwd": str(self.project),
+                }
+            )
+        )
         with payload.open() as stdin:
             self.stock("hook", "--claude", "--no-update-check", stdin=stdin)
 
@@ -112,10 +154,22 @@ class Stock(rig.AgentTest):
     @contextlib.contextmanager
     def mcp(self, server):
         env = self.stock_env | {"KCAP_SESSION_ID": self.session.id}
-        with subprocess.Popen([self.client, "mcp", server], env=env, cwd=self.project, stdin=subprocess.PIPE,
-                              stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, encoding="utf-8") as process:
+        with subprocess.Popen(
+            [self.client, "mcp", server],
+            env=env,
+            cwd=self.project,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            encoding="utf-8",
+        ) as process:
+
             def request(method, params):
-                print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}), file=process.stdin, flush=True)
+                print(
+                    json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}),
+                    file=process.stdin,
+                    flush=True,
+                )
                 return json.loads(process.stdout.readline())["result"]
 
             def call(tool, **arguments):
@@ -123,7 +177,10 @@ class Stock(rig.AgentTest):
                 self.assertFalse(result.get("isError"), f"{tool}: {result}")
                 return result["content"][0]["text"]
 
-            request("initialize", {"protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}})
+            request(
+                "initialize",
+                {"protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}},
+            )
             yield call
 
     def stored(self):
@@ -172,7 +229,10 @@ class Stock(rig.AgentTest):
     def test_its_sessions_server_searches_and_reads(self):
         self.imported()
         with self.mcp("sessions") as call:
-            found = lambda: [hit["session_id"] for hit in json.loads(call("search_sessions", query="wet"))["hits"]]
+
+            def found():
+                return [hit["session_id"] for hit in json.loads(call("search_sessions", query="wet"))["hits"]]
+
             self.eventually(found, [self.session.id])
             self.assertEqual(json.loads(call("list_repo_sessions", state="all"))["total"], 1)
             self.assertIn("Wick 2 is trimmed.", call("get_session_summary", session_id=self.session.id))
@@ -189,7 +249,10 @@ class Stock(rig.AgentTest):
             call("update_plan_task", ordinal=1, status="completed")
             self.assertEqual(json.loads(call("get_plan"))["progress"]["completed"], 1)
         tasks = self.get(f"/api/plans/current?session_id={self.session.id}")["tasks"]
-        self.assertEqual([(task["title"], task["status"]) for task in tasks], [("Dry the wicks", "completed"), ("Polish the lens", "pending")])
+        self.assertEqual(
+            [(task["title"], task["status"]) for task in tasks],
+            [("Dry the wicks", "completed"), ("Polish the lens", "pending")],
+        )
         for spelling in (self.session.id, self.session.id.replace("-", "")):
             told = self.stock("validate-plan", spelling)
             for text in ("Dry every wick.", "Polish the lens", "wicks.txt"):
@@ -198,8 +261,16 @@ class Stock(rig.AgentTest):
     def test_its_memory_server_saves_changes_and_archives(self):
         self.imported()
         with self.mcp("memory") as call:
-            saved = json.loads(call("save_memory", audience="user", slug="wet-wicks", kind="project",
-                                    description="Wicks get wet", content="Keep them in the tin."))
+            saved = json.loads(
+                call(
+                    "save_memory",
+                    audience="user",
+                    slug="wet-wicks",
+                    kind="project",
+                    description="Wicks get wet",
+                    content="Keep them in the tin.",
+                )
+            )
             call("update_memory", id=saved["memory_id"], content="Keep them in the dry tin.")
             self.assertEqual(self.get(f"/api/memories/{saved['memory_id']}")["content"], "Keep them in the dry tin.")
             self.assertIn("wet-wicks", call("search_memories", query="wicks"))
@@ -208,10 +279,14 @@ class Stock(rig.AgentTest):
         self.assertNotIn("wet-wicks", json.dumps(self.get("/api/memories/search?q=wicks")))
 
     def test_its_analytics_and_review_servers_answer(self):
-        self.session.turns(0).tool("Bash", {"command": "gh pr create --title Wicks"}, "https://example.com/coast/lighthouse/pull/4")
+        self.session.turns(0).tool(
+            "Bash", {"command": "gh pr create --title Wicks"}, "https://example.com/coast/lighthouse/pull/4"
+        )
         self.imported()
         with self.mcp("review") as call:
-            self.assertEqual(json.loads(call("get_pr_summary", pr="coast/lighthouse#4"))["pull_request"]["title"], "Wicks")
+            self.assertEqual(
+                json.loads(call("get_pr_summary", pr="coast/lighthouse#4"))["pull_request"]["title"], "Wicks"
+            )
             self.assertIn("Trim wick 2.", call("get_file_context", pr="coast/lighthouse#4", file_path="wicks.txt"))
         with self.mcp("analytics") as call:
             self.assertIn("v_an_prs", call("get_analytics_schema"))

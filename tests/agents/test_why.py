@@ -9,7 +9,9 @@ import rig
 
 def function(name, steps=3):
     """Every function ends alike, so only its neighbours can tell who wrote an ending."""
-    body = "".join(f"    lamp.{name}_{part}(level={step});\n" for step, part in enumerate(("wick", "lens", "vent")[:steps]))
+    body = "".join(
+        f"    lamp.{name}_{part}(level={step});\n" for step, part in enumerate(("wick", "lens", "vent")[:steps])
+    )
     return f"fn {name}(lamp: &mut Lamp) -> Result<()> {{\n{body}    Ok(())\n}}\n"
 
 
@@ -34,8 +36,8 @@ class History(rig.AgentTest):
 
     def splice(self, path, at, removed, text, author=None):
         lines = self.truth.setdefault(path, [])
-        taken = lines[at:at + removed]
-        lines[at:at + removed] = [(line, author) for line in text.splitlines()]
+        taken = lines[at : at + removed]
+        lines[at : at + removed] = [(line, author) for line in text.splitlines()]
         return taken
 
     def save(self, *paths):
@@ -49,7 +51,10 @@ class History(rig.AgentTest):
     def work(self, agent, *turns):
         # Git counts whole seconds.
         time.sleep(1)
-        steps = lambda tools: [{"thinking": "Weighing it.", "tools": [tool]} for tool in tools] + [{"text": "Done."}]
+
+        def steps(tools):
+            return [{"thinking": "Weighing it.", "tools": [tool]} for tool in tools] + [{"text": "Done."}]
+
         self.play({"turns": [{"prompt": prompt, "steps": steps(tools)} for prompt, tools in turns]}, agent=agent)
         for path in self.truth:
             self.assertEqual((self.project / path).read_text(), self.text(path), f"{agent} did not follow its script")
@@ -70,7 +75,12 @@ class History(rig.AgentTest):
         at = self.place(path, start)
         line = self.truth[path][at][0]
         self.splice(path, at, 1, line.replace(old, new), prompt)
-        return {"kind": "edit", "path": path, "old": line if whole_line else old, "new": line.replace(old, new) if whole_line else new}
+        return {
+            "kind": "edit",
+            "path": path,
+            "old": line if whole_line else old,
+            "new": line.replace(old, new) if whole_line else new,
+        }
 
     def rewrite(self, prompt, path, text):
         self.splice(path, len(self.truth[path]), 0, text, prompt)
@@ -96,7 +106,9 @@ class History(rig.AgentTest):
         self.assertGreaterEqual(right, 0.95 * written, stage)
 
     def test_lines_are_traced_through_renames_a_rebase_and_a_squash(self):
-        read = lambda path: {"kind": "read", "path": path}
+        def read(path):
+            return {"kind": "read", "path": path}
+
         self.splice("src/lamp.rs", 0, 0, "use tower::Lamp;\n\n" + "\n".join(map(function, ("light", "douse"))))
         self.splice("src/horn.rs", 0, 0, function("sound"))
         self.save(*self.truth)
@@ -104,25 +116,61 @@ class History(rig.AgentTest):
         self.git("switch", "--quiet", "--create", "storm")
 
         tide, trim, fog = "Chart the tide.", "Trim the lamp.", "Warn of fog."
-        self.work("claude",
-                  (tide, [self.write(tide, "src/tide.rs", "use sea::Tide;\n\n" + "\n".join(map(function, ("ebb", "flood", "slack"))))]),
-                  (trim, [read("src/lamp.rs"), self.insert(trim, "src/lamp.rs", "fn douse", function("trim") + "\n"),
-                          self.change(trim, "src/lamp.rs", "lamp.light_lens", "light_lens", "light_prism", False)]),
-                  (fog, [read("src/horn.rs"), self.rewrite(fog, "src/horn.rs", "\n" + function("warn")),
-                         self.heredoc(fog, "src/fog.rs", function("mist"))]))
+        self.work(
+            "claude",
+            (
+                tide,
+                [
+                    self.write(
+                        tide, "src/tide.rs", "use sea::Tide;\n\n" + "\n".join(map(function, ("ebb", "flood", "slack")))
+                    )
+                ],
+            ),
+            (
+                trim,
+                [
+                    read("src/lamp.rs"),
+                    self.insert(trim, "src/lamp.rs", "fn douse", function("trim") + "\n"),
+                    self.change(trim, "src/lamp.rs", "lamp.light_lens", "light_lens", "light_prism", False),
+                ],
+            ),
+            (
+                fog,
+                [
+                    read("src/horn.rs"),
+                    self.rewrite(fog, "src/horn.rs", "\n" + function("warn")),
+                    self.heredoc(fog, "src/fog.rs", function("mist")),
+                ],
+            ),
+        )
         self.commit("Tide, trim and fog")
         self.splice("src/tide.rs", self.place("src/tide.rs", "fn slack"), 0, function("surge", 2) + "\n")
-        self.splice("src/tide.rs", self.place("src/tide.rs", "lamp.ebb_lens"), 1, "    lamp.ebb_lens(level=1); // salted")
+        self.splice(
+            "src/tide.rs", self.place("src/tide.rs", "lamp.ebb_lens"), 1, "    lamp.ebb_lens(level=1); // salted"
+        )
         self.save("src/tide.rs")
         self.commit("Surge")
 
         gale, log = "Brace for the gale.", "Keep the log."
-        self.work("codex",
-                  (gale, [self.write(gale, "src/gale.rs", "\n".join(map(function, ("brace", "shutter")))),
-                          self.insert(gale, "src/tide.rs", "fn flood", function("spring") + "\n"),
-                          self.change(gale, "src/lamp.rs", "lamp.trim_vent", "level=2", "level=9", True)]),
-                  (log, [self.heredoc(log, "src/log.rs", function("note")), read("src/fog.rs"),
-                         self.rewrite(log, "src/fog.rs", "\n" + function("clear"))]))
+        self.work(
+            "codex",
+            (
+                gale,
+                [
+                    self.write(gale, "src/gale.rs", "\n".join(map(function, ("brace", "shutter")))),
+                    self.insert(gale, "src/tide.rs", "fn flood", function("spring") + "\n"),
+                    self.change(gale, "src/lamp.rs", "lamp.trim_vent", "level=2", "level=9", True),
+                ],
+            ),
+            (
+                log,
+                [
+                    self.heredoc(log, "src/log.rs", function("note")),
+                    read("src/fog.rs"),
+                    self.rewrite(log, "src/fog.rs", "\n" + function("clear")),
+                ],
+            ),
+        )
         self.score("not committed")
         self.commit("Gale and log")
 
@@ -166,8 +214,10 @@ class Reviews:
         # Another branch is checked out by then, so only what `kcap review` passed on can name the right one.
         self.call("git", "switch", "--quiet", "--create", "other")
         ask = {"kind": "mcp", "server": "kcap-review", "tool": "get_pr_summary", "args": {}}
-        self.play({"turns": [{"prompt": prompt, "steps": [{"tools": [ask]}, {"text": "Reviewed."}]}]},
-                  *(f"--arg={word}" for word in words if word != prompt))
+        self.play(
+            {"turns": [{"prompt": prompt, "steps": [{"tools": [ask]}, {"text": "Reviewed."}]}]},
+            *(f"--arg={word}" for word in words if word != prompt),
+        )
         answered = [call for call in self.model_calls() if "Reviewed." in json.dumps(call["reply"])]
         self.assertRegex(json.dumps(answered[-1]["request"]), r"decisions.{1,30}I chose dusk")
 

@@ -8,6 +8,7 @@ mod checks;
 mod custody;
 mod evals;
 mod faults;
+mod manual;
 mod mcp;
 mod memories;
 mod pages;

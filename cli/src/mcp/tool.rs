@@ -80,6 +80,11 @@ impl Tool {
         Self { patience, ..self }
     }
 
+    /// It writes, and answers with what other sessions recorded.
+    pub fn quoting(self) -> Self {
+        Self { quotes_records: true, ..self }
+    }
+
     /// Answers with what the route does; see [`Call::send`].
     pub fn route(self, method: Method, route: &'static str) -> Self {
         self.run(move |call| {

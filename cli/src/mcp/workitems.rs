@@ -139,11 +139,3 @@ fn next_work() -> Vec<Tool> {
             .route(Method::GET, "/api/next-work"),
     ]
 }
-
-impl Tool {
-    /// It writes, and answers with what other sessions recorded.
-    pub(super) fn quoting(mut self) -> Self {
-        self.quotes_records = true;
-        self
-    }
-}

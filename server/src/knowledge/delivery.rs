@@ -22,7 +22,7 @@ use super::skills::{self, Reader};
 use crate::{App, Result, Routes, briefing::Section};
 
 pub(super) fn routes(api: Routes) -> Routes {
-    api.add(Scope::Record, routes!(guidelines_of))
+    api.add(Scope::Agent, routes!(guidelines_of))
         .add(Scope::Agent, routes!(curation))
         .add(Scope::Agent, routes!(skills_of))
 }

@@ -19,8 +19,8 @@ pub use read::{current, get, list, of_session};
 pub(crate) use routes::routes;
 pub use tasks::{set_tasks, update_task};
 
-pub(crate) use transcript::catch_up;
 use crate::{App, Result, briefing::Section, sessions};
+pub(crate) use transcript::catch_up;
 
 pub(crate) fn start(app: &App) {
     app.keep_running("reading plans", transcript::follow);

@@ -27,7 +27,7 @@ pub(crate) fn routes(api: Routes) -> Routes {
         .add(Scope::Agent, routes!(list))
         .add(Scope::Agent, routes!(of_session))
         .add(Scope::Agent, routes!(artifacts))
-        .add(Scope::Record, routes!(declare_text))
+        .add(Scope::Agent, routes!(declare_text))
 }
 
 #[derive(Deserialize, IntoParams)]

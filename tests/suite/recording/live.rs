@@ -17,7 +17,12 @@ fn fire(mut hook: Command, input: &str) {
     let mut child = hook.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
-    assert!(output.status.success() && (output.stdout.is_empty() || input.contains("SessionStart")) && output.stderr.is_empty(), "{output:?}");
+    assert!(
+        output.status.success()
+            && (output.stdout.is_empty() || input.contains("SessionStart"))
+            && output.stderr.is_empty(),
+        "{output:?}"
+    );
 }
 
 fn payload(chat: &Chat, event: &str) -> Value {

@@ -86,7 +86,7 @@ impl Timeline<'_> {
             let (values, amount) = measure(group);
             let link = Some(format!("?event={}", group[0].first_event_index));
             chart::Column {
-                label: (group[0].turn_index + 1).to_string(),
+                label: group[0].turn_index.to_string(),
                 tip: format!("{}\n{amount}", name(group)),
                 link,
                 values,
@@ -123,7 +123,7 @@ impl Timeline<'_> {
 
 fn name(group: &[Turn]) -> String {
     match group {
-        [first, .., last] => format!("Turns {} to {}", first.turn_index + 1, last.turn_index + 1),
-        _ => format!("{}. {}", group[0].turn_index + 1, group[0].user_prompt.one_line(44)),
+        [first, .., last] => format!("Turns {} to {}", first.turn_index, last.turn_index),
+        _ => format!("{}. {}", group[0].turn_index, group[0].user_prompt.one_line(44)),
     }
 }
