@@ -13,6 +13,8 @@ create table eval_runs (
     event_count integer not null,
     -- False where another client did the judging.
     verified boolean not null default true,
+    -- The other sessions that the judge read.
+    earlier integer[] not null default '{}',
     retrospective jsonb,
     retrospective_spend jsonb
 );

@@ -55,6 +55,17 @@ begin
 end $$;
 create trigger drop_bare_lessons after delete on facts referencing old table as gone execute function drop_bare_lessons();
 
+-- An eval of a chain quotes every session in it, and so do its facts and the answers that were paid for.
+create function drop_quoting_evals() returns trigger language plpgsql as $$
+begin
+    delete from facts f using eval_runs r join eval_answers a on a.run = r.id
+    where old.id = any(r.earlier) and f.session = r.session and f.text = a.answer->>'lesson';
+    delete from model_answers where session in (select session from eval_runs where old.id = any(earlier));
+    delete from eval_runs where old.id = any(earlier);
+    return null;
+end $$;
+create trigger drop_quoting_evals after delete on sessions for each row execute function drop_quoting_evals();
+
 create view lesson_view as
 select l.*, l.id as cluster_id, coalesce(l.curated_text, f.first) as text,
        case when l.status = 'promoted' then l.curated_text end as promoted_text,

@@ -5,11 +5,12 @@ create view writing_commands as
 select * from events where kind = 'tool_invocation' and action = 'shell' and (label like '%>%' or label like '%tee %');
 create index on events (thread, seq) where kind = 'tool_invocation' and action = 'shell' and (label like '%>%' or label like '%tee %');
 
+-- A label that was cut short may go on to any of these.
 create view committing_commands as
 select * from events where kind = 'tool_invocation' and action = 'shell'
-    and label ~ 'git (.* )?(add|commit|push|cherry-pick|revert)|gh pr create|glab mr create';
+    and label ~ 'git (.* )?(add|commit|push|cherry-pick|revert)|gh pr create|glab mr create|…$';
 create index on events (thread, seq) where kind = 'tool_invocation' and action = 'shell'
-    and label ~ 'git (.* )?(add|commit|push|cherry-pick|revert)|gh pr create|glab mr create';
+    and label ~ 'git (.* )?(add|commit|push|cherry-pick|revert)|gh pr create|glab mr create|…$';
 
 -- Derived: what each of those commands reported. One that made nothing has a row too, so that it is read once.
 create table git_reports (

@@ -15,7 +15,7 @@ use sqlx::{
 use crate::Result;
 
 /// Each connection is a Postgres process of several megabytes, so idle ones are let go.
-const IDLE: Duration = Duration::from_secs(20);
+const IDLE: Duration = Duration::from_secs(10);
 
 pub async fn connect(options: PgConnectOptions) -> anyhow::Result<PgPool> {
     let pool = pool(9).connect_with(options.disable_statement_logging()).await.context("cannot connect to Postgres")?;

@@ -109,7 +109,10 @@ impl App {
 
         let serving = futures_util::future::try_join_all(listeners.into_iter().map(|listener| {
             let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-            axum::serve(listener, router.clone()).with_graceful_shutdown(stop.clone().cancelled_owned()).into_future()
+            // Given the router itself, axum would build every route again for each connection.
+            axum::serve(listener, router.clone().into_make_service())
+                .with_graceful_shutdown(stop.clone().cancelled_owned())
+                .into_future()
         }));
         let grace = async {
             stop.cancelled().await;

@@ -34,6 +34,11 @@ impl Default for Traffic {
 }
 
 impl Traffic {
+    /// Holds background work back as a request does.
+    pub fn note(&self) {
+        self.last_request.send_replace(Instant::now());
+    }
+
     /// Waits until no request has come for `quiet`, but no longer than `at_most`.
     pub async fn lull(&self, quiet: Duration, at_most: Duration) {
         let began = Instant::now();
@@ -48,7 +53,7 @@ impl Traffic {
 pub(crate) async fn note_request(State(app): State<App>, request: Request, next: Next) -> Response {
     // Watching the progress of background work must not hold it back.
     if !matches!(request.uri().path(), "/healthz" | "/api/status" | "/metrics") {
-        app.traffic.last_request.send_replace(Instant::now());
+        app.traffic.note();
     }
     next.run(request).await
 }
@@ -68,6 +73,7 @@ pub(crate) async fn work(app: App) -> Result<()> {
             search::drop_unused_vectors(&app, false).await?;
             if app.traffic.last_request.borrow().elapsed() >= REST {
                 compact(&app).await?;
+                vacuum(&app).await?;
             }
         }
         block_in_place(|| search::rest(&app));
@@ -95,6 +101,18 @@ async fn prune(app: &App) -> Result<()> {
 async fn compact(app: &App) -> Result<()> {
     let sql = "select pg_total_relation_size('blocks') > 1.25 * coalesce(sum(length(data) + 200), 0) + (16 << 20) from blocks";
     if sqlx::query_scalar(sql).fetch_one(&app.db).await? { rewrite_tables(app).await } else { Ok(()) }
+}
+
+/// After an import, does at once what Postgres would in the next minutes, so that its log shrinks and it can sleep.
+async fn vacuum(app: &App) -> Result<()> {
+    let sql = "select string_agg(quote_ident(relname), ', ') from pg_stat_user_tables
+               where schemaname = current_schema() and n_ins_since_vacuum > 1000 + n_live_tup / 6";
+    if let Some(grown) = sqlx::query_scalar::<_, Option<String>>(sql).fetch_one(&app.db).await? {
+        sqlx::raw_sql(AssertSqlSafe(format!("vacuum (analyze) {grown}"))).execute(&app.db).await?;
+        // Only a superuser may, and on somebody else's Postgres the log is theirs to mind.
+        let _ = sqlx::raw_sql("checkpoint").execute(&app.db).await;
+    }
+    Ok(())
 }
 
 /// Asks for a [`scrub`] besides any that is under way, which would otherwise count as this one.
@@ -129,9 +147,12 @@ async fn rewrite_tables(app: &App) -> Result<()> {
         // The planner's statistics quote values, and are replaced only by analysing again.
         sqlx::raw_sql(AssertSqlSafe(format!("vacuum (full, analyze) {table}"))).execute(&app.db).await?;
     }
-    for sql in
-        ["vacuum full pg_statistic", "select pg_switch_wal()", "checkpoint", "select pg_switch_wal()", "checkpoint"]
-    {
+    // Analysing an empty table keeps the statistics that it had.
+    let forget = "delete from pg_statistic where starelid in (
+                      select oid from pg_class
+                      where reltuples = 0 and relnamespace = to_regnamespace(quote_ident(current_schema())))";
+    let switch = "select pg_switch_wal()";
+    for sql in [forget, "vacuum full pg_statistic", switch, "checkpoint", switch, "checkpoint"] {
         if let Err(error) = sqlx::raw_sql(sql).execute(&app.db).await {
             tracing::warn!("deleted text stays in Postgres's log until that is recycled: {error}");
             break;

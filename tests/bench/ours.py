@@ -22,6 +22,8 @@ class Kcap:
         self.binary, self.work = str(binary), work
         self.root = work.home / ".local/share/kcap-local"
         self.set_up("--no-embeddings")
+        # The copy that agents and people run, and whose pages they share with the server.
+        self.binary = str(self.root / "bin/current/kcap")
 
     def set_up(self, embeddings: str) -> None:
         self.run(*SETUP, embeddings)
@@ -103,7 +105,7 @@ class Kcap:
 
             return self.work.live_ms(0.5, arrived)
 
-    def mcp_mb(self) -> float:
+    def mcp_memory(self) -> Figures:
         hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
         search = {"name": "search_sessions", "arguments": {"query": self.work.queries["common"], "repo": "all"}}
         with subprocess.Popen(
@@ -125,14 +127,13 @@ class Kcap:
                 )
                 if "result" not in json.loads(server.stdout.readline()):
                     raise RuntimeError(f"kcap mcp refused {method}")
-            return memory_mb(server.pid, field="Rss")
+            return {"mcp memory": memory_mb(server.pid), "mcp resident": memory_mb(server.pid, field="Rss")}
 
     def recording(self) -> Figures:
         return self.work.searchable_ms(self.search) | {
             "stream": self.streamed_ms(),
             "tool hook": self.command_ms("hook", "--claude", stdin=self.work.hook_event("PostToolUse")),
             "start hook": self.command_ms("hook", "--claude", stdin=self.work.hook_event("SessionStart")),
-            "mcp memory": self.mcp_mb(),
         }
 
     def with_meaning(self) -> Figures:
@@ -151,7 +152,7 @@ def measure(binary: Path, work: Workload, meaning: bool) -> Figures:
     try:
         figures = kcap.cold_import()
         kcap.check_totals()
-        figures |= kcap.at_rest() | kcap.reading() | kcap.recording()
+        figures |= kcap.at_rest() | kcap.reading() | kcap.recording() | kcap.mcp_memory()
         return figures | (kcap.with_meaning() if meaning else {})
     finally:
         kcap.run("local", "stop")

@@ -39,6 +39,8 @@ fn views_agree_with_the_record_and_hold_only_the_scope() {
     for example in schema["examples"].as_array().unwrap() {
         assert_ne!(rows(&kcap, example["sql"].as_str().unwrap()), json!([]));
     }
+    let tripwire = "select count(*) from v_an_session_steps where 1 / (summary <> 'Grind')::int = 1";
+    assert_eq!(rows(&kcap, tripwire), json!([[5]]));
     let tools = rows(&kcap, "select tool_name, calls, errors from v_an_tool_usage order by 1");
     assert_eq!(tools, json!([["Bash", 2, 1], ["Edit", 1, 0]]));
     let joined = "WITH Steps AS (SELECT session_id, COUNT(*) FILTER (WHERE tool_name IS NOT NULL) AS calls,

@@ -169,7 +169,7 @@ fn a_fork_is_billed_for_copied_calls_only_once_its_origin_is_deleted() {
     }
     assert_eq!(kcap.get("/api/usage").1["total"]["output_tokens"], 6 * 50);
 
-    kcap.run(&["disable", &session_id(10), "--yes"]);
+    assert_eq!(kcap.json(&["disable", &session_id(10), "--yes", "--json"])["copies"], json!([session_id(11)]));
     let orphan = session(&kcap, &session_id(11));
     assert_eq!((&orphan["spend"]["calls"], &orphan["forked_from"]), (&json!(2), &Value::Null));
     assert_eq!(texts(&kcap, &session_id(11)), ["Find the cap", "It is nine.", "Raise it", "Raised."]);
@@ -198,6 +198,7 @@ fn a_deleted_session_leaves_no_trace_on_disk_and_never_returns() {
         assert_ne!(files_holding(&kcap.root(), "zwetschgenmus"), Vec::<std::path::PathBuf>::new());
     }
 
+    assert!(kcap.fail(&["disable", "a1", "--yes"]).contains(&doomed.id));
     kcap.run(&["disable", &doomed.id, "--yes"]);
     assert_eq!(files_holding(&kcap.root(), "zwetschgenmus"), Vec::<std::path::PathBuf>::new());
 
@@ -207,6 +208,10 @@ fn a_deleted_session_leaves_no_trace_on_disk_and_never_returns() {
     assert_eq!(kcap.get(&format!("/api/sessions/{}", doomed.id)).0, 404);
     assert_eq!(kcap.get("/api/sessions/search?q=zwetschgenmus").1["total"], 0);
     assert_eq!(kcap.get("/api/sessions/search?q=plums").1["hits"][0]["session_id"], kept.id);
+
+    // This one empties its tables.
+    kcap.run(&["disable", &kept.id, "--yes"]);
+    assert_eq!(files_holding(&kcap.root(), "plums again"), Vec::<std::path::PathBuf>::new());
 }
 
 #[test]

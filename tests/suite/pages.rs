@@ -49,6 +49,8 @@ fn a_page_keeps_its_versions_at_one_url_and_goes_with_its_session() {
     assert_eq!(mcp.call("list_my_pages", json!({}))["pages"][0]["latest_version"], 1);
     kcap.run(&["page", "delete", &url]);
     assert!(kcap.fail(&["page", "get", &url]).contains("there is no page"));
+    kcap.run(&["config", "set", "excluded_repos", "acme/orchard"]);
+    assert!(mcp.refusal("publish_page", json!({"html": REPORT})).contains("keep nothing"));
 }
 
 #[test]

@@ -149,6 +149,9 @@ fn documents_are_hashed_redacted_capped_confined_and_refreshed() {
     kcap.run(&["config", "set", "excluded_repos", "acme/mill"]);
     let excluded = json!({"kind": "plan", "path": "plan.md", "workspace_root": other});
     assert!(mcp.refusal("declare_plan_document", excluded).contains("keep nothing"));
+    kcap.write("mill/plan.md", "# Milling in private");
+    hook(kcap.command(&[]), "PostToolUse", "", &session.id, &here);
+    assert_eq!(mcp.call("get_plan", json!({}))["title"], "Milling");
     kcap.write("orchard/big.md", "x".repeat((256 << 10) + 1));
     for (path, why) in [(json!(private), "not a Markdown"), (json!("big.md"), "over 256 KB")] {
         let declared = mcp.call("declare_plan_document", json!({"kind": "plan", "path": path}));

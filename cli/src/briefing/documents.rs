@@ -22,6 +22,7 @@ use crate::{
     client::Refused,
     config::Config,
     paths::{Paths, write_private},
+    recorder,
 };
 
 const LARGEST_FILE: u64 = 16 << 20;
@@ -69,6 +70,8 @@ impl Snapshot {
 #[derive(Serialize, Deserialize)]
 struct Note {
     file: PathBuf,
+    /// The folder whose exclusion ends the refreshing.
+    place: PathBuf,
     stamp: Stamp,
     /// Without the content.
     declaration: Declaration,
@@ -88,7 +91,14 @@ fn save(paths: &Paths, session: &SessionId, notes: &[Note]) -> Result<()> {
 }
 
 /// Has the session's hooks keep a declared document fresh.
-pub fn follow(paths: &Paths, file: PathBuf, seen: &Snapshot, sent: Declaration, declared: &Declared) -> Result<()> {
+pub fn follow(
+    paths: &Paths,
+    file: PathBuf,
+    place: PathBuf,
+    seen: &Snapshot,
+    sent: Declaration,
+    declared: &Declared,
+) -> Result<()> {
     for old in fs::read_dir(folder(paths)).into_iter().flatten().flatten() {
         if stamp(&old.path()).is_ok_and(|(_, written)| written.elapsed().is_ok_and(|age| age > KEEP_NOTES)) {
             let _ = fs::remove_file(old.path());
@@ -98,7 +108,7 @@ pub fn follow(paths: &Paths, file: PathBuf, seen: &Snapshot, sent: Declaration, 
     let declaration = Declaration { content: None, work_item_id: None, plan_id, is_refresh: true, ..sent };
     let mut notes = load(paths, &session);
     notes.retain(|note| note.file != file);
-    notes.push(Note { file, stamp: seen.stamp, declaration });
+    notes.push(Note { file, place, stamp: seen.stamp, declaration });
     save(paths, &session, &notes)
 }
 
@@ -107,6 +117,10 @@ pub(super) fn refresh(paths: &Paths, session: &SessionId) -> Result<()> {
     for place in 0..notes.len() {
         let note = &mut notes[place];
         if !stamp(&note.file).is_ok_and(|now| now != note.stamp) {
+            continue;
+        }
+        // Its place may have been excluded since it was declared.
+        if !recorder::is_recorded(paths, &note.place)? {
             continue;
         }
         let Ok(Snapshot { hash, content, stamp }) = Snapshot::of(&note.file) else { continue };

@@ -49,6 +49,9 @@ impl Args {
                 true => show::print(&format!("Deleted {id}. It will not be recorded again.\n"))?,
                 false => show::print(&format!("Nothing of {id} is stored, and it will not be recorded.\n"))?,
             }
+            for copy in &deleted.copies {
+                show::note(format_args!("A fork copied some of its turns, and {copy} still holds them."));
+            }
             Ok(ExitCode::SUCCESS)
         })
     }

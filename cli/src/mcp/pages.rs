@@ -76,6 +76,7 @@ async fn about_page(mut call: Call, method: Method, route: &str) -> Result<Value
 }
 
 async fn publish(mut call: Call) -> Result<Value> {
+    call.require_recorded(&call.folder)?;
     match (call.args.remove("path"), call.text("html")) {
         (Some(Value::String(path)), None) => {
             let file = call.folder.join(&path).canonicalize().with_context(|| format!("cannot find {path}"))?;
@@ -84,6 +85,7 @@ async fn publish(mut call: Call) -> Result<Value> {
                 .extension()
                 .is_some_and(|kind| kind.eq_ignore_ascii_case("html") || kind.eq_ignore_ascii_case("htm"));
             ensure!(is_html && file.is_file(), "{path} is not an .html file; pass its content as `html`");
+            call.require_recorded(file.parent().unwrap_or(&file))?;
             call.set("html", read_file(&file)?);
         }
         (None, Some(_)) => {}

@@ -177,7 +177,9 @@ async fn declare(mut call: Call) -> Result<Value> {
     let mut answer = json!(declared);
     answer["path"] = declaration.path.as_str().into();
     answer["notice"] = snapshot.content.as_ref().err().map(|why| format!("Declared by its hash alone: {why}.")).into();
-    if let Err(error) = documents::follow(&call.paths, file, &snapshot, declaration, &declared) {
+    // A document in Claude Code's own folder belongs to the project.
+    let place = file.parent().filter(|_| root.join(".git").exists()).unwrap_or(&call.folder).to_owned();
+    if let Err(error) = documents::follow(&call.paths, file, place, &snapshot, declaration, &declared) {
         answer["notice"] = format!("Declare it again after changing it: {error:#}.").into();
     }
     Ok(answer)

@@ -172,6 +172,11 @@ impl Agent {
             save(&baseline, &Baseline(transcripts.map(Baseline::mark).collect()))?;
         }
         let notes = edits.apply()?;
+        if parts.hooks {
+            delete(&self.refusal(paths))?;
+        } else {
+            self.decline(paths)?;
+        }
         if parts == Parts::NONE {
             delete(&record)?;
         } else {
@@ -181,6 +186,20 @@ impl Agent {
             delete(&baseline)?;
         }
         Ok(notes)
+    }
+
+    /// Notes that the user does not want it recorded. It may still run our hook: it has it loaded, or runs another's.
+    pub fn decline(&self, paths: &Paths) -> Result<()> {
+        if paths.root.is_dir() { write_private(&self.refusal(paths), "") } else { Ok(()) }
+    }
+
+    pub fn is_declined(&self, paths: &Paths) -> bool {
+        self.refusal(paths).exists()
+    }
+
+    /// One for all of the agent's folders, since a hook does not say which it is from.
+    fn refusal(&self, paths: &Paths) -> PathBuf {
+        Self::records(paths).join(format!("{}.declined", self.id()))
     }
 
     /// What the user calls this folder: a name that they gave it, or else its own.

@@ -2,7 +2,7 @@
 
 use std::{
     fs, io,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
@@ -11,6 +11,8 @@ use kcap_api::Repo;
 pub struct Checkout {
     /// The top of the working tree.
     pub root: String,
+    /// The top of the repository's first working tree, or its git folder if it has none.
+    pub main: PathBuf,
     pub repo: Repo,
 }
 
@@ -26,19 +28,17 @@ pub fn checkout(folder: &Path) -> io::Result<Option<Checkout>> {
     let mut remotes: Vec<_> = remotes.lines().filter_map(|line| line.split_once('\t')).collect();
     remotes.sort_by_key(|&(name, _)| name != "origin");
     let named = remotes.into_iter().find_map(|(_, rest)| Repo::from_remote(rest.split(' ').next()?));
-    let repo = match named {
-        Some(repo) => repo,
-        None => local(&folder.join(shared).canonicalize()?),
-    };
-    Ok(Some(Checkout { root: root.to_owned(), repo }))
+    let git_folder = folder.join(shared).canonicalize()?;
+    let main = git_folder.parent().filter(|_| git_folder.ends_with(".git")).unwrap_or(&git_folder);
+    let repo = named.unwrap_or_else(|| local(&git_folder, main));
+    Ok(Some(Checkout { root: root.to_owned(), main: main.to_owned(), repo }))
 }
 
 /// A repository's worktrees share its git folder, so they are one repository.
-fn local(git_folder: &Path) -> Repo {
-    let named = git_folder.parent().filter(|_| git_folder.ends_with(".git")).unwrap_or(git_folder);
+fn local(git_folder: &Path, main: &Path) -> Repo {
     let machine = fs::read_to_string("/etc/machine-id").unwrap_or_default();
     let place = format!("{}{}", machine.trim(), git_folder.display());
-    Repo::local(&place, &named.file_name().unwrap_or_default().to_string_lossy())
+    Repo::local(&place, &main.file_name().unwrap_or_default().to_string_lossy())
 }
 
 pub fn branch(folder: &Path) -> Option<String> {

@@ -17,6 +17,8 @@ pub struct Place {
     pub workspace: Workspace,
     /// The folder as recorded and as remapped, each also with its links resolved.
     pub folders: Vec<PathBuf>,
+    /// The same folder in its repository's first working tree. Agents make their worktrees far from it.
+    in_main_tree: Option<PathBuf>,
     /// Every repository that the session may have belonged to, for keeping it out.
     pub repos: Vec<Repo>,
     /// The folder is gone, and nothing tells its repository.
@@ -28,6 +30,11 @@ pub struct Place {
 impl Place {
     pub fn is_under(&self, folder: &Path) -> bool {
         self.folders.iter().any(|own| own.starts_with(folder))
+    }
+
+    /// Whether keeping `folder` out keeps this out: it is under it, or is a worktree of what is.
+    pub fn shows(&self, folder: &Path) -> bool {
+        self.is_under(folder) || self.in_main_tree.as_ref().is_some_and(|own| own.starts_with(folder))
     }
 }
 
@@ -68,6 +75,8 @@ fn find(recorded: &Path, cwd: PathBuf, remote: Option<&str>) -> Place {
     let checkout = existing.map_or(Ok(None), git::checkout);
     let git_failed = checkout.is_err();
     let checkout = checkout.ok().flatten();
+    let in_main_tree =
+        checkout.as_ref().and_then(|found| Some(found.main.join(resolve(&cwd).strip_prefix(&found.root).ok()?)));
     let noted = remote.and_then(Repo::from_remote);
     let repos = checkout.iter().map(|checkout| checkout.repo.clone()).chain(noted.clone()).collect();
     // What is left above a deleted folder may be another repository, such as a home folder kept in git.
@@ -75,6 +84,7 @@ fn find(recorded: &Path, cwd: PathBuf, remote: Option<&str>) -> Place {
     let (root, repo) = checkout.filter(|_| is_here).map(|checkout| (checkout.root, checkout.repo)).unzip();
     Place {
         folders: vec![resolve(recorded), resolve(&cwd), recorded.to_owned(), cwd.clone()],
+        in_main_tree,
         repos,
         missing: !is_here && noted.is_none(),
         git_failed,

@@ -29,6 +29,7 @@ pub enum Exclusion {
     FolderNotAllowed,
     RepoNotAllowed,
     GitFailed,
+    Unplaced,
 }
 
 impl fmt::Display for Exclusion {
@@ -40,6 +41,7 @@ impl fmt::Display for Exclusion {
             Self::FolderNotAllowed => write!(f, "outside the allowed folders"),
             Self::RepoNotAllowed => write!(f, "outside the allowed repositories"),
             Self::GitFailed => write!(f, "not checked against excluded_repos, because git cannot be run"),
+            Self::Unplaced => write!(f, "in an unknown folder, which may be one that is kept out"),
         }
     }
 }
@@ -67,7 +69,7 @@ impl Rules {
         let is_allowed = |repo: &Repo| self.allowed_repos.iter().any(|name| names(name, repo));
         if place.is_under(&self.own_runs) {
             Some(Exclusion::OwnRun)
-        } else if let Some(folder) = self.excluded_paths.iter().find(|folder| place.is_under(folder)) {
+        } else if let Some(folder) = self.excluded_paths.iter().find(|folder| place.shows(folder)) {
             Some(Exclusion::Folder(folder.clone()))
         } else if let Some(name) =
             self.excluded_repos.iter().find(|name| place.repos.iter().any(|repo| names(name, repo)))

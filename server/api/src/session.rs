@@ -260,4 +260,6 @@ pub struct Deleted {
     pub session_id: SessionId,
     /// False if nothing of it was stored. It will not be recorded either way.
     pub existed: bool,
+    /// Its origin and its forks, which keep their own copies of the turns that they share with it.
+    pub copies: Vec<SessionId>,
 }

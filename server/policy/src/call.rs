@@ -28,6 +28,8 @@ struct Input {
     file_path: Option<String>,
     notebook_path: Option<String>,
     path: Option<String>,
+    pattern: Option<String>,
+    glob: Option<String>,
     url: Option<String>,
 }
 
@@ -61,7 +63,15 @@ impl ToolCall {
             "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => Self::FileEdit(path.into_iter().collect()),
             "apply_patch" => Self::FileEdit(patched_paths(&line)),
             "Read" | "NotebookRead" | "view_image" => Self::FileRead(path.into_iter().collect()),
-            "Grep" | "Glob" | "LS" => Self::FileRead(path.or(is_read.then(|| ".".into())).into_iter().collect()),
+            "Grep" | "Glob" | "LS" if is_read => {
+                let folder = path.unwrap_or_else(|| ".".into());
+                // The pattern of names can single out a file, or lead out of the folder.
+                let names = if tool == "Glob" { input.pattern } else { input.glob };
+                let names = names.filter(|names| !names.is_empty() && !names.starts_with('!'));
+                let named = names.map(|names| Path::new(&folder).join(names).to_string_lossy().into_owned());
+                Self::FileRead([folder].into_iter().chain(named).collect())
+            }
+            "Grep" | "Glob" | "LS" => Self::FileRead(Vec::new()),
             "WebFetch" | "WebSearch" | "web_search" => Self::Network(input.url.unwrap_or_default()),
             _ => Self::Other(tool.into()),
         }

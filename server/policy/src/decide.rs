@@ -149,6 +149,20 @@ impl Policies {
     }
 }
 
+/// Whether it is git's own or an agent's settings, either of which can run a program or turn the hooks off.
+fn is_control_file(path: &Path) -> bool {
+    const ENDINGS: [&str; 6] = [
+        "/.claude/settings.json",
+        "/.claude/settings.local.json",
+        "/.claude.json",
+        "/.mcp.json",
+        "/.codex/config.toml",
+        "/.codex/hooks.json",
+    ];
+    let name = path.to_string_lossy().to_lowercase();
+    name.split('/').any(|part| part == ".git") || ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
 fn never_allowed(call: &ToolCall, subject: &Subject) -> Option<String> {
     let is_policy = |path: &PathBuf| {
         path.iter()
@@ -158,6 +172,9 @@ fn never_allowed(call: &ToolCall, subject: &Subject) -> Option<String> {
         Subject::Shell(script) => script.plain().err().map(|obstacle| obstacle.to_string()),
         Subject::Files(Kind::FileEdit, files) if files.iter().flatten().any(is_policy) => {
             Some("it changes an approval policy".into())
+        }
+        Subject::Files(Kind::FileEdit, files) if files.iter().flatten().any(|path| is_control_file(path)) => {
+            Some("it changes an agent's settings or git's own files".into())
         }
         _ => call.is_for_the_user().then(|| "only you can answer it".into()),
     }

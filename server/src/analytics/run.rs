@@ -51,7 +51,8 @@ fn narrowed(view: &View, schema: &str, is_scoped: bool) -> String {
     let limits = [("repo_hash", "$1"), ("session_id", "$2")].into_iter();
     let limits = limits.filter(|(name, _)| is_scoped && view.columns.iter().any(|column| column.name == *name));
     let limits: Vec<_> = limits.map(|(name, allowed)| format!("{name}::text = any({allowed}::text[])")).collect();
-    let condition = if limits.is_empty() { "true".into() } else { limits.join(" or ") };
+    // Without `offset 0`, the statement's own conditions may be tried on rows out of scope, and an error would quote one.
+    let condition = if limits.is_empty() { "true".into() } else { limits.join(" or ") + " offset 0" };
     format!("{0} as not materialized (select * from {schema}.{0} where {condition})", view.name)
 }
 

@@ -46,6 +46,8 @@ pub async fn begin(app: &App, session: &SessionRef, mut request: EvalRequest) ->
     }
     request.questions_file = None;
     let model = request.model.clone().or(settings.model).unwrap_or_else(|| settings.provider.to_string());
+    let chain = sessions::chain_of(app, session, request.chain).await?;
+    let earlier: Vec<i32> = chain.iter().map(|member| member.id).filter(|&id| id != session.id).collect();
     let mut write = Write::begin(app).await?;
     let sql = "select id, request = $2 and questions = $3 from eval_runs where session = $1 and finished_at is null";
     let under_way = sqlx::query_as(sql).bind(session.id).bind(Json(&request)).bind(Json(&questions));
@@ -53,11 +55,11 @@ pub async fn begin(app: &App, session: &SessionRef, mut request: EvalRequest) ->
         Some((id, true)) => id,
         Some(_) => return Err(ApiError::conflict("another eval of this session is under way; wait for it to finish")),
         None => {
-            let sql = "insert into eval_runs (session, request, questions, model, event_count)
-                       select id, $2, $3, $4, event_count from sessions where id = $1 returning id";
+            let sql = "insert into eval_runs (session, request, questions, model, earlier, event_count)
+                       select id, $2, $3, $4, $5, event_count from sessions where id = $1 returning id";
             let insert =
                 sqlx::query_scalar(sql).bind(session.id).bind(Json(&request)).bind(Json(&questions)).bind(model);
-            insert.fetch_one(write.db()).await?
+            insert.bind(earlier).fetch_one(write.db()).await?
         }
     };
     write.session_changed(ChangeKind::Session, session.id);

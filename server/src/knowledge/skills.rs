@@ -56,6 +56,8 @@ fn written(row: Row) -> Skill {
     let mut body = format!("# {title}\n\n");
     body.extend(row.introduction.iter().map(|text| format!("{text}\n\n")));
     body.extend(row.texts.iter().map(|text| format!("- {text}\n")));
+    // As it loads a skill, Claude Code runs the code that follows a `!`, and reads the file that `@path` names.
+    let body = body.replace(" !`", " ! `").replace("\n!`", "\n! `").replace("```!", "``` !").replace(" @", " \\@");
     Skill {
         doc_id: row.id,
         slug: format!("{prefix}{topic}-lessons"),

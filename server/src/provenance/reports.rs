@@ -114,7 +114,7 @@ fn made(line: &str, output: &str) -> Vec<Made> {
         subject: Some(one_line(&found[3], 200)),
         ..Made::default()
     };
-    let mut made: Vec<Made> = COMMITTED.captures_iter(output).map(commit).collect();
+    let mut made: Vec<Made> = COMMITTED.captures_iter(output).filter(|_| line.contains("git ")).map(commit).collect();
     if !line.contains("r create") {
         return made;
     }

@@ -74,6 +74,10 @@ pub(crate) async fn index_keywords(app: App) -> Result<()> {
     loop {
         let is_behind = taken < *head.borrow_and_update();
         if is_behind {
+            // An import is not over until it is indexed.
+            if uncommitted.is_some_and(|(_, bytes)| bytes > BULK_BYTES) {
+                app.traffic.note();
+            }
             let step = next_step(&app, taken).await?;
             taken = step.last().map_or(taken, |last| last.id);
             match (apply(&app, &step).await?, &mut uncommitted) {

@@ -57,7 +57,10 @@ pub async fn find_soon(app: &App, id: &SessionId) -> Result<SessionRef> {
             Err(error) if error.status == StatusCode::NOT_FOUND => {}
             found => return found,
         }
-        if timeout_at(deadline, head.changed()).await.is_err() {
+        // A deleted session never arrives, and its hook is waiting for this answer.
+        let sql = "select exists (select from tombstones where session_key = $1)";
+        let is_deleted: bool = sqlx::query_scalar(sql).bind(id.key()).fetch_one(&app.db).await?;
+        if is_deleted || timeout_at(deadline, head.changed()).await.is_err() {
             return Err(ApiError::not_found(format!("the session {id} is not being recorded; see `kcap status`")));
         }
     }

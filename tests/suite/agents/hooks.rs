@@ -78,6 +78,7 @@ fn a_session_whose_files_name_no_folder_waits_for_a_hook_while_folders_are_ignor
         );
     }
     session(&kcap, "shown", |stored| stored["cwd"] == "/open" && stored["event_count"] == 1);
+    kcap.run(&["import", "--all", "--yes"]);
     assert_eq!(kcap.get("/api/sessions/hidden").0, 404);
 
     let spawned = json!({"step_index": 2, "source": "MODEL", "type": "INVOKE_SUBAGENT", "content": r#"{"conversationId":  "helper"}"#});

@@ -105,6 +105,26 @@ fn findings_cluster_with_their_evidence_and_only_a_promoted_one_is_injected() {
 }
 
 #[test]
+fn an_eval_of_a_chain_goes_with_any_session_that_it_read() {
+    let (kcap, model) = with_model(&[]);
+    let (earlier, later) = (pruning(1).save(&kcap).id, pruning(2).save(&kcap).id);
+    import(&kcap);
+    let takeover = json!({ "current_session_id": later, "force": true });
+    assert_eq!(kcap.post(&format!("/api/sessions/{earlier}/continue"), &takeover).0, 200);
+    model.script(|call| {
+        (call.topic == "tests_written").then(|| changed(verdict(call, 2), json!({ "lesson": FORMAT })))?
+    });
+    kcap.run(&["eval", &later, "--chain", "--questions", "tests_written"]);
+    let kept = || {
+        let routes = [format!("/api/sessions/{later}/eval-progress"), "/api/knowledge/facts".to_owned()];
+        routes.map(|route| kcap.get(&route).1.to_string().contains(&earlier))
+    };
+    assert_eq!(kept(), [true; 2]);
+    kcap.run(&["disable", &earlier, "--yes"]);
+    assert_eq!(kept(), [false; 2]);
+}
+
+#[test]
 fn lessons_that_read_alike_are_merged_only_on_request() {
     let kcap = Installation::new();
     let orchard = checkout(&kcap, "orchard");
@@ -175,7 +195,7 @@ fn skills_sync_delivers_promoted_lessons_and_prunes_only_its_own() {
     let kcap = Installation::new();
     let orchard = checkout(&kcap, "orchard");
     record_in(&kcap, &orchard, [1]);
-    let (shared, for_codex) = (learn(&kcap, 1, "quality", FORMAT), learn(&kcap, 1, "quality", "Use apply_patch."));
+    let (shared, for_codex) = (learn(&kcap, 1, "quality", FORMAT), learn(&kcap, 1, "quality", "Use !`apply_patch`."));
     learn(&kcap, 1, "quality", "Never promoted.");
     curate(&kcap, &shared, json!({ "status": "promoted", "target_kinds": ["skill"] }));
     curate(
@@ -195,7 +215,7 @@ fn skills_sync_delivers_promoted_lessons_and_prunes_only_its_own() {
         claude.starts_with("---\nname: kcap-quality-lessons\n") && claude.ends_with(&format!("\n\n- {FORMAT}\n")),
         "{claude}"
     );
-    assert!(codex.contains("apply_patch") && !codex.contains("Never"));
+    assert!(codex.contains("! `apply_patch`") && !codex.contains("Never"));
     let status = kcap
         .program("git")
         .args(["status", "--porcelain", "-uall", ".claude", ".agents"])

@@ -102,7 +102,9 @@ fn unattended_setup_wires_the_agents_it_finds_but_not_one_unwired_since() {
     assert_eq!((wiring("claude"), wiring("codex")), (&json!("wired"), &json!("unwired")));
 
     kcap.run(&["plugin", "remove"]);
+    crate::support::transcripts::Claude::new(1).prompt("Off the record").save(&kcap);
     assert!(setup_events(&kcap, &[]).iter().any(|event| event["harnesses"] == json!([])));
+    assert_eq!(kcap.get("/api/sessions/listing?state=all&repo=all").1["total"], 0);
 }
 
 #[test]

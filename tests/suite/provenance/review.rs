@@ -36,13 +36,15 @@ fn harvest() -> Project {
         "pick.rs",
         "fn pick(tree: &Tree) -> Basket {\n    tree.ripe_fruit().collect()\n}\n",
     );
-    session = session.shell("cargo test", "test result: ok. 1 passed; 0 failed");
+    session = session.shell("# Once more\ncargo test", "test result: ok. 1 passed; 0 failed");
     session = session.shell("pytest -q | tail -1", "1 failed, 2 passed in 0.1s");
     session =
         session.reply("I pick by `ripeness` rather than by date. Frost damage is not handled yet.").prompt("Ship it.");
     project.git(&["switch", "--quiet", "--create", "pick/early"]);
     let committed = project.commit("Pick early apples");
-    session = session.shell("git switch -c pick/early && git commit -am 'Pick early apples'", &committed);
+    let checks = "cargo fmt --check && ".repeat(9);
+    session =
+        session.shell(&format!("{checks}git switch -c pick/early && git commit -am 'Pick early apples'"), &committed);
     session.branch = "pick/early".into();
     session
         .shell("gh pr create --title 'Early apples' --body \"$(cat <<'EOF'\nRipe.\nEOF\n)\"", URL)

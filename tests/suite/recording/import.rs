@@ -119,6 +119,17 @@ fn discovery_needs_no_server_and_counts_worktrees_with_their_repository() {
 }
 
 #[test]
+fn a_worktree_of_an_ignored_folder_is_kept_out() {
+    let kcap = Installation::bare();
+    git(&kcap, "private/notes", &["init"]);
+    git(&kcap, "private/notes", &["commit", "--allow-empty", "--message", "start"]);
+    git(&kcap, "private/notes", &["worktree", "add", "../../tree"]);
+    Chat::start(&kcap, "s1", "tree", "hello");
+    kcap.run(&["ignore", "private"]);
+    assert_eq!(kcap.json(&["import", "--discover", "--json"])["excluded_sessions"], 1);
+}
+
+#[test]
 fn another_server_sees_no_secret_and_one_refused_file_fails_alone() {
     let accepted = Arc::new(Mutex::new(String::new()));
     let store = accepted.clone();

@@ -97,6 +97,19 @@ fn what_ran_in_an_ignored_folder_stays_out_when_the_rule_is_dropped() {
 }
 
 #[test]
+fn an_agent_that_was_removed_is_not_recorded_through_the_hooks_that_it_still_has_loaded() {
+    let kcap = Installation::new();
+    kcap.run(&["plugin", "install"]);
+    let chat = Chat::start(&kcap, "s1", "app", "one");
+    await_prompts(&kcap, &chat, &["one"]);
+    kcap.run(&["plugin", "remove"]);
+    chat.say("two");
+    hook(&kcap, &payload(&chat, "Stop"));
+    eventually("the spool empties", || spooled(&kcap).is_empty().then_some(()));
+    assert_eq!(chat.prompts(&kcap), ["one"]);
+}
+
+#[test]
 fn hooks_give_a_session_its_status() {
     let kcap = Installation::new();
     kcap.run(&["plugin", "install"]);

@@ -63,7 +63,9 @@ pub fn inside(root: &Path, relative: &str) -> Result<PathBuf> {
 /// `old` with its block holding `lessons`, or without a block if there are none.
 fn with_block(old: &str, lessons: &[&Lesson]) -> Result<String> {
     let newline = if old.contains("\r\n") { "\r\n" } else { "\n" };
-    let items = lessons.iter().map(|lesson| format!("- {}\n", lesson.text.replace("<!--", "&lt;!--")));
+    // Claude Code would read the file that `@path` names into every session.
+    let inert = |item: String| item.replace("<!--", "&lt;!--").replace(" @", " \\@");
+    let items = lessons.iter().map(|lesson| inert(format!("- {}\n", lesson.text)));
     let block = format!("{START}\n## Lessons from earlier sessions\n\n{}{END}\n", items.collect::<String>())
         .replace('\n', newline);
     let block = if lessons.is_empty() { "" } else { &block };
@@ -137,7 +139,7 @@ impl Change {
 
 impl Args {
     pub async fn run(self, client: &Client, json: bool) -> Result<()> {
-        let Checkout { root, repo } = checkout()?;
+        let Checkout { root, repo, .. } = checkout()?;
         let query =
             LessonQuery { repo: Some(repo.hash), status: Some(LessonStatus::Promoted), ..LessonQuery::default() };
         let mut lessons = super::all(client, query).await?;

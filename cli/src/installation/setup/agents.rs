@@ -35,6 +35,10 @@ impl Setup<'_> {
             };
             if !wanted {
                 answers.insert(id.to_owned());
+                let was_named = self.options.skips_agent(id) || self.options.can_ask();
+                if was_named && !is_wired && !self.options.skip_harnesses {
+                    agent.decline(paths)?;
+                }
             }
             if agent.detected() && wanted {
                 let keeps = |part| !self.options.skipped.skips(id, part);
@@ -77,7 +81,8 @@ impl Setup<'_> {
             report.note("No coding agent was found. Run setup again once you have used one");
             return Ok(false);
         }
-        if answers.declined_import {
+        let agents = self.agents_not_declined()?;
+        if answers.declined_import || agents.is_empty() {
             report.note("Past sessions were not imported; `kcap import --all` imports them");
             if found.iter().any(|agent| agent.id() == "claude") {
                 report.warn("Claude Code deletes transcripts after 30 days, unless you raise its cleanupPeriodDays");
@@ -85,7 +90,8 @@ impl Setup<'_> {
             return Ok(false);
         }
         let (skip_repos, skip_folders) = (answers.skipped_repos.clone(), answers.skipped_folders.clone());
-        let imported = import::run(self.paths, Selection { skip_repos, skip_folders, ..Selection::default() }).await;
+        let selection = Selection { agents, skip_repos, skip_folders, ..Selection::default() };
+        let imported = import::run(self.paths, selection).await;
         let summary = imported.context("the import did not finish; `kcap import --all` carries on")?;
         ensure!(summary.stopped_by.is_none(), "{summary}\n`kcap import --all` carries on");
         let news = format!("Past sessions: {summary}");
@@ -97,8 +103,16 @@ impl Setup<'_> {
         Ok(true)
     }
 
+    /// One that was unwired in one folder may still be recorded in another.
+    fn agents_not_declined(&self) -> Result<Vec<&'static str>> {
+        let recorded: Vec<_> = Agent::recorded(self.paths)?.iter().map(Agent::id).collect();
+        let is_wanted = |agent: &&Agent| !agent.is_declined(self.paths) || recorded.contains(&agent.id());
+        Ok(Agent::all(self.paths).iter().filter(is_wanted).map(Agent::id).collect())
+    }
+
     fn ask_about_import(&self, answers: &mut Answers) -> Result<()> {
-        let Discovery { total, repositories, .. } = import::discover(self.paths, &Selection::default())?;
+        let selection = Selection { agents: self.agents_not_declined()?, ..Selection::default() };
+        let Discovery { total, repositories, .. } = import::discover(self.paths, &selection)?;
         if total.sessions == 0 {
             return Ok(());
         }

@@ -67,7 +67,7 @@ impl Selection {
                 || self.repos.iter().any(|name| names(name, repo))
         }) || self.folders.iter().any(|folder| place.is_under(folder));
         let skipped = self.skip_repos.iter().any(|name| place.repos.iter().any(|repo| names(name, repo)))
-            || self.skip_folders.iter().any(|folder| place.is_under(folder));
+            || self.skip_folders.iter().any(|folder| place.shows(folder));
         (in_scope || !self.has_scope()) && !skipped && self.cwd.as_ref().is_none_or(|cwd| place.folders.contains(cwd))
     }
 }

@@ -93,7 +93,12 @@ impl Survey {
                 let started_at = identity.started_at.unwrap_or(source.modified_at);
                 let place = selection.takes_session(&identity, started_at);
                 let place = place.then(|| places.of(identity.cwd.as_deref(), identity.remote.as_deref()));
+                // If the server has its workspace, a hook told its folder.
+                let is_in_doubt = identity.cwd.is_none()
+                    && rules.is_selective()
+                    && !stored.has_workspace(harness, &identity.session_id.key(), places.version);
                 let exclusion = place.as_ref().and_then(|place| rules.exclusion(place));
+                let exclusion = exclusion.or(is_in_doubt.then_some(Exclusion::Unplaced));
                 if exclusion == Some(Exclusion::OwnRun) {
                     continue;
                 }

@@ -149,7 +149,7 @@ impl Recorder {
     fn rearranges(&self, path: &Path) -> bool {
         let records = Agent::records(&self.paths);
         let mut roots = self.followers.iter().flat_map(|follower| follower.catalog.roots());
-        (path.parent() == Some(&records) && path.extension().is_some_and(|extension| extension == "json"))
+        (path.parent() == Some(&records) && path.extension().is_some_and(|kind| kind == "json" || kind == "declined"))
             || spool::taken(&self.paths).starts_with(path)
             || roots.any(|root| root != path && root.starts_with(path))
     }
@@ -171,7 +171,9 @@ impl Recorder {
         self.branch_checked.clear();
 
         let wired = Agent::recorded(&self.paths)?;
-        self.followers.retain(|follower| follower.baseline.is_none() || wired.contains(&follower.agent));
+        self.followers.retain(|follower| {
+            wired.contains(&follower.agent) || follower.baseline.is_none() && !follower.agent.is_declined(&self.paths)
+        });
         for agent in wired {
             let baseline = agent.baseline(&self.paths)?;
             self.follower(agent).baseline = baseline;
@@ -216,8 +218,7 @@ impl Recorder {
         let Some(harness) = kcap_harness::by_id(&entry.agent) else { return Ok(None) };
         if !self.followers.iter().any(|follower| follower.agent.id() == entry.agent) {
             let agent = Agent { harness, folder: harness.folder(&self.paths.home) };
-            // It may run another agent's hooks, and was asked not to be recorded.
-            if agent.parts(&self.paths)?.is_some_and(|parts| !parts.hooks) {
+            if agent.is_declined(&self.paths) {
                 return Ok(None);
             }
             self.follower(agent);

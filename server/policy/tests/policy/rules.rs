@@ -113,6 +113,18 @@ fn deep_nesting_is_refused_quickly_and_can_still_be_denied() {
 }
 
 #[test]
+fn a_search_is_judged_by_its_pattern_of_names_too() {
+    let rules = policies(
+        "- { match: { kind: file_read, path: './**' }, outcome: allow }
+- { match: { kind: file_read, path: ['.env*', '~/.ssh/'] }, outcome: deny }",
+    );
+    assert_eq!(tool(&rules, "Grep", json!({ "pattern": ".", "glob": ".env" })), Deny);
+    assert_eq!(tool(&rules, "Glob", json!({ "pattern": "/home/ada/.ssh/*" })), Deny);
+    assert_eq!(tool(&rules, "Glob", json!({ "pattern": "../*" })), Pass);
+    assert_eq!(tool(&rules, "Grep", json!({ "pattern": ".env", "path": "src", "glob": "*.rs" })), Allow);
+}
+
+#[test]
 fn paths_are_matched_from_the_project_after_dots_are_worked_out() {
     let rules = policies(
         "- { match: { kind: file_edit, path: ['src/**', '*.md', '*.yaml'] }, outcome: allow }
@@ -141,6 +153,17 @@ fn paths_are_matched_from_the_project_after_dots_are_worked_out() {
     assert_eq!(tool(&rules, "apply_patch", patch("+x")), Allow);
     assert_eq!(tool(&rules, "apply_patch", patch("*** Move to: ../a.rs")), Pass);
     assert_eq!(tool(&rules, "Write", json!({ "file_path": 3 })), Pass);
+}
+
+#[test]
+fn no_rule_allows_an_edit_that_could_turn_the_policy_off() {
+    let rules = policies("- { match: { kind: file_edit }, outcome: allow }");
+    for path in [".claude/settings.local.json", "~/.codex/hooks.json", ".mcp.json", ".GIT/config", ".git/hooks/x"] {
+        assert_eq!(tool(&rules, "Write", json!({ "file_path": path })), Pass, "{path}");
+    }
+    for path in [".gitignore", ".claude/worktrees/a/settings.json"] {
+        assert_eq!(tool(&rules, "Write", json!({ "file_path": path })), Allow, "{path}");
+    }
 }
 
 #[test]

@@ -57,13 +57,14 @@ impl Step {
     fn is_edit(&self) -> bool {
         self.action == Some(Action::Edit) && self.failed != Some(true)
     }
+}
 
-    /// The part of its command that runs tests.
-    fn test_command(&self) -> Option<String> {
-        let script = Script::parse(self.label.as_deref().filter(|_| self.action == Some(Action::Shell))?);
-        let commands = script.commands.iter().map(|command| command.words.join(" "));
-        commands.into_iter().find(|command| Script::parse(command).acts().contains(&Act::Tests))
-    }
+/// The part of a command line that runs tests.
+fn test_command(line: &str) -> Option<String> {
+    let runs_tests = |script: &Script| script.acts().contains(&Act::Tests);
+    let script = Some(Script::parse(line)).filter(runs_tests)?;
+    let mut commands = script.commands.iter().map(|command| one_line(&command.words.join(" "), LONGEST));
+    commands.find(|command| runs_tests(&Script::parse(command)))
 }
 
 pub async fn review(app: &App, scope: Scope) -> Result<Review> {
@@ -77,10 +78,16 @@ pub async fn review(app: &App, scope: Scope) -> Result<Review> {
     );
     let (steps, commits): (Vec<Step>, _) =
         tokio::try_join!(scope.rows(app, sql), links::commits_in(app, &scope.turns))?;
+    // A label is only the start of its command, with the lines run together.
+    let key = |step: &Step| (step.thread, step.place.event_index);
+    let shells: Vec<_> = steps.iter().filter(|step| step.action == Some(Action::Shell)).map(key).collect();
+    let shells = writes::read_events(app, shells.into_iter()).await?;
     let runs: Vec<_> = steps
         .iter()
         .enumerate()
-        .filter_map(|(order, step)| Some((order, step.test_command()?, step.result?)))
+        .filter_map(|(order, step)| {
+            Some((order, test_command(shells.get(&key(step))?.whole_target.as_deref()?)?, step.result?))
+        })
         .collect();
     let prose = steps.iter().filter(|step| step.kind.is_prose()).map(|step| (step.thread, step.place.event_index));
     let events =

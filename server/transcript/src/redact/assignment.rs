@@ -186,7 +186,10 @@ impl Scan<'_> {
             Kind::Password => value.len() >= 4 && is_setting || value.len() >= 6 && mixes_in_digits(value),
             _ => value.len() >= 12 && mixes_in_digits(value) || value.len() >= 8 && is_setting && !is_identifier(value),
         };
-        (is_secret && !is_code && !is_keyword(value)).then(|| start..start + value.len())
+        // A generated password has brackets as often as code does, and signs that code has not.
+        let has_signs = value.contains(['!', '@', '#', '^']) && !value.starts_with(['/', '~', '.']);
+        let is_generated = is_base64(value) || in_environment && has_signs && mixes_in_digits(value);
+        (is_secret && (is_generated || !is_code) && !is_keyword(value)).then(|| start..start + value.len())
     }
 
     /// The part of an `Authorization` header after its scheme.
@@ -236,7 +239,8 @@ fn kind_of(name: &str) -> Option<Kind> {
 
 fn is_literal_secret(name: &Name, value: &str) -> bool {
     // Such a start is the code between two strings, or a path.
-    if value.starts_with([' ', ',', ')', ']', '}', '/', '~', '\\']) || value.starts_with("./") || is_keyword(value) {
+    let is_other = value.starts_with([' ', ',', ')', ']', '}', '/', '~', '\\']) || value.starts_with("./");
+    if is_other && !is_base64(value) || is_keyword(value) {
         return false;
     }
     let is_phrase = value.contains(' ');
@@ -252,6 +256,16 @@ fn is_literal_secret(name: &Name, value: &str) -> bool {
 
 fn mixes_in_digits(value: &str) -> bool {
     value.contains(|c: char| c.is_ascii_digit()) && value.contains(|c: char| c.is_ascii_alphabetic())
+}
+
+/// Random base64 may start as a path or a flag does, but has far more capitals.
+fn is_base64(value: &str) -> bool {
+    let is_common = |is_of_kind: fn(&u8) -> bool| value.bytes().filter(is_of_kind).count() * 5 >= value.len();
+    value.len() >= 20
+        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-".contains(&byte))
+        && mixes_in_digits(value)
+        && is_common(u8::is_ascii_uppercase)
+        && is_common(u8::is_ascii_lowercase)
 }
 
 /// Whether a value reads as words joined by `_`, `.` or `:`, as the names of settings and storage keys do.

@@ -9,7 +9,7 @@ use super::{Secret, is_placeholder, private_key};
 use crate::json::backslashes_before;
 
 /// A label, the prefixes that start a candidate, and the pattern from the prefix on. A pattern's group, if it has
-/// one, is the secret. No pattern matches a double quote or a backslash.
+/// one, is the secret. No secret holds a double quote or a backslash.
 #[rustfmt::skip]
 const RULES: &[(&str, &[&str], &str)] = &[
     ("github_token", &["ghp_", "gho_", "ghu_", "ghs_", "ghr_"], r"gh[a-z]_[A-Za-z0-9]{30,}"),
@@ -42,7 +42,8 @@ const RULES: &[(&str, &[&str], &str)] = &[
     ("authorization", &["Bearer "], r"Bearer ([\w.~+/-]{8,}\d[\w.~+/-]{7,}=*|[\w.~+/-]{0,7}\d[\w.~+/-]{15,}=*)"),
     ("password", &["--password "], r#"--password '?([[:graph:]--[-'"\\<\[]][[:graph:]--['"\\`]]*\d[[:graph:]--['"\\`]]*)"#),
     ("secret", &["--token ", "--api-key "], r"--[a-z-]+ '?(\w[\w.+/=-]{15,})"),
-    ("password", &["curl -u "], r#"curl -u '?[\w.@-]+:([[:graph:]--['"\\`]]{4,})"#),
+    ("password", &["curl -u "], r#"curl -u (?:'|\\+")?[\w.@-]+:([[:graph:]--['"\\`]]{4,})"#),
+    ("password", &["-u ", "--user "], r#"-[a-z-]+ (?:'|\\+")?[\w.@-]+:(\d*[[:graph:]--['"\\`/0-9]][[:graph:]--['"\\`]]*\d[[:graph:]--['"\\`]]*)"#),
 ];
 
 const PRIVATE_KEY: &str = "-----BEGIN ";
