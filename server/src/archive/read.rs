@@ -43,6 +43,11 @@ impl Records {
         Ok(Self { blocks, open: None, text: String::new(), ends: Vec::new() })
     }
 
+    /// How much there is to unpack.
+    pub fn bytes(&self) -> usize {
+        self.blocks.iter().map(|block| block.raw_bytes as usize).sum()
+    }
+
     /// `None` if its session has been deleted since it was cited.
     pub fn get(&mut self, source: i32, record: i32) -> Result<Option<&str>> {
         let after = self.blocks.partition_point(|block| (block.source, block.first_record) <= (source, record));

@@ -7,10 +7,10 @@ use kcap_api::{
     search::{Hit, HitKind},
 };
 use kcap_search::{DESCRIPTION, Found, Pattern, Query, snippet};
-use tokio::task::block_in_place;
 
 use crate::{
     App, Result,
+    app::crunch,
     sessions::{
         self,
         events::{self, Span},
@@ -116,5 +116,5 @@ pub(super) async fn describe(app: &App, found: &[Found], highlighter: &Highlight
         }
     };
     let evidence = gather(app, found).await?;
-    Ok(block_in_place(|| evidence.into_iter().map(hit).collect()))
+    Ok(crunch(evidence.iter().map(|piece| piece.event.text.len()).sum(), || evidence.into_iter().map(hit).collect()))
 }

@@ -7,11 +7,11 @@ use kcap_api::{
     ingest::{MAX_RECORD_BYTES, Oversize},
 };
 use kcap_transcript::Body;
-use tokio::task::block_in_place;
 
 use super::SessionRef;
 use crate::{
     ApiError, App, Result,
+    app::crunch,
     archive::{self, Records},
 };
 
@@ -107,7 +107,8 @@ pub async fn read(app: &App, spans: &[Span], kinds: &[EventKind]) -> Result<Vec<
     }
     let cited = rows.iter().flat_map(|row| row.citations().map(|(record, _)| (row.source, record))).collect();
     let mut reader = BodyReader { records: Records::fetch(&app.db, cited).await?, parts: HashMap::new(), last: None };
-    let mut bodies = block_in_place(|| rows.iter().map(|row| reader.body(row)).collect::<Result<Vec<_>>>())?;
+    let mut bodies =
+        crunch(reader.records.bytes(), || rows.iter().map(|row| reader.body(row)).collect::<Result<Vec<_>>>())?;
     for (row, body) in rows.iter().zip(&mut bodies) {
         if let Some(name) = &row.spill
             && let Some(text) = spilled(app, row.session, name).await?

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Fuzzes the decoders and then redaction, for SECONDS each. It needs a nightly toolchain and cargo-fuzz.
+# Fuzzes the decoders and then redaction, for SECONDS each. It needs cargo-fuzz.
 #
 #   tests/operations/fuzz/run.sh [SECONDS [SEEDS]]
 #
@@ -24,6 +24,6 @@ done
 cp -R corpus/decoders/. corpus/redaction
 
 for target in decoders redaction; do
-    cargo +nightly fuzz run --fuzz-dir . --sanitizer none --debug-assertions "$target" -- \
+    cargo fuzz run --fuzz-dir . --sanitizer none --debug-assertions "$target" -- \
         -max_total_time="${1:-600}" -max_len=8192 -timeout=10 -dict=corpus/words
 done

@@ -251,7 +251,9 @@ fn skills_sync_delivers_promoted_lessons_and_prunes_only_its_own() {
         (200, &json!([for_codex]))
     );
     run_in(&kcap, &orchard, &["skills", "sync"]);
-    assert!(read(".claude").is_none() && read(".agents").unwrap().contains("Read these first.\n\n- Use apply_patch."));
+    assert!(
+        read(".claude").is_none() && read(".agents").unwrap().contains("Read these first.\n\n- Use ! `apply_patch`.")
+    );
     mcp.call("transition_skill", json!({ "doc_id": id, "action": "revoke" }));
     run_in(&kcap, &orchard, &["skills", "sync"]);
     assert!(read(".agents").is_none() && own.exists());
