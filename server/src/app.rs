@@ -132,7 +132,7 @@ impl App {
     }
 }
 
-/// Runs CPU-bound work on so many bytes. Handing the thread's other tasks over takes longer than a small job does.
-pub(crate) fn crunch<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
-    if bytes > 1 << 20 { tokio::task::block_in_place(work) } else { work() }
+/// Runs CPU-bound work on so many bytes or postings. Handing the thread's other tasks over takes longer than a small job does.
+pub(crate) fn crunch<T>(size: usize, work: impl FnOnce() -> T) -> T {
+    if size > 1 << 20 { tokio::task::block_in_place(work) } else { work() }
 }

@@ -38,7 +38,7 @@ const FACTS: Field = Field::from_field_id(6);
 const TOOL: Field = Field::from_field_id(7);
 
 /// A tokenizer's name carries its version: under a new name the schema differs, and the index is built again.
-const TOKENIZERS: [&str; 2] = ["words1", "stems1"];
+const TOKENIZERS: [&str; 2] = ["words1", "stems2"];
 
 fn schema() -> Schema {
     let indexed = |tokenizer, record| {
@@ -257,6 +257,11 @@ impl KeywordIndex {
     /// Unmaps the index's files until the next search.
     pub fn stop_reading(&self) {
         lock(&self.catalog).outdate();
+    }
+
+    /// The current snapshot, if having it takes no reading or waiting.
+    pub fn ready_snapshot(&self) -> Option<Arc<Snapshot>> {
+        self.catalog.try_lock().ok()?.current.clone()
     }
 
     pub fn snapshot(&self) -> Result<Arc<Snapshot>> {

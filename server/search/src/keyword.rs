@@ -103,8 +103,17 @@ impl Snapshot {
         let mut found = Vec::new();
         match unit {
             Unit::Word { term, stem } => {
+                self.postings(&as_written(term), |doc| term == stem || !doc.is_prose(), &mut found)?;
+                if term != stem {
+                    self.postings(&as_written(stem), Doc::is_prose, &mut found)?;
+                }
                 self.postings(&Term::from_field_text(STEMS, stem), |_| true, &mut found)?;
-                self.postings(&as_written(term), |doc| !doc.is_prose(), &mut found)?;
+                // Sorted runs, which a stable sort only has to merge.
+                found.sort_by_key(|posting| posting.number);
+                found.dedup_by(|again, first| {
+                    first.count += if again.number == first.number { again.count } else { 0 };
+                    again.number == first.number
+                });
             }
             Unit::Phrase(terms) if terms.len() > 1 => {
                 found = self.matching(&PhraseQuery::new(terms.iter().map(|term| as_written(term)).collect()))?

@@ -62,7 +62,7 @@ struct Contents {
 /// The numbering that outlasts snapshots.
 #[derive(Default)]
 pub(crate) struct Catalog {
-    current: Option<Arc<Snapshot>>,
+    pub current: Option<Arc<Snapshot>>,
     segments: HashMap<(SegmentId, Option<Opstamp>), Arc<Contents>>,
     turn_numbers: HashMap<(i32, i32), u32>,
     session_numbers: HashMap<i32, u32>,
@@ -210,7 +210,8 @@ pub(crate) struct Posting {
 pub struct Snapshot {
     searcher: Searcher,
     segments: Vec<Segment>,
-    pub(crate) size: u32,
+    /// How many documents it has.
+    pub size: u32,
     /// Each turn's session, and its index in its thread.
     pub(crate) turns: Vec<(u32, i32)>,
     pub(crate) sessions: Vec<i32>,

@@ -192,7 +192,11 @@ impl Stems {
 
     /// A very long word is an identifier, and has no stem.
     pub fn of<'a>(&'a mut self, word: &'a str) -> &'a str {
-        if !(3..REMEMBERED).contains(&word.len()) || !word.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        let may_have_suffix = matches!(
+            word.as_bytes(),
+            [_, _, .., b'c' | b'd' | b'e' | b'g' | b'i' | b'l' | b'm' | b'n' | b'r' | b's' | b't' | b'y']
+        );
+        if !may_have_suffix || word.len() >= REMEMBERED || !word.bytes().all(|byte| byte.is_ascii_lowercase()) {
             return word;
         }
         if self.recent.is_empty() {
@@ -216,6 +220,7 @@ impl Tokenizer for Stems {
     }
 }
 
+/// The stems of those words that are not their own stem. The others are already indexed as written.
 pub struct Stemmed<'a> {
     words: Words<'a>,
     stems: &'a mut Stems,
@@ -224,10 +229,15 @@ pub struct Stemmed<'a> {
 
 impl TokenStream for Stemmed<'_> {
     fn advance(&mut self) -> bool {
-        let Some(word) = self.words.next() else { return false };
-        self.token.position = word.position;
-        self.stems.of(&word.text).clone_into(&mut self.token.text);
-        true
+        while let Some(word) = self.words.next() {
+            let stem = self.stems.of(&word.text);
+            if stem != word.text {
+                self.token.position = word.position;
+                stem.clone_into(&mut self.token.text);
+                return true;
+            }
+        }
+        false
     }
 
     fn token(&self) -> &Token {

@@ -75,7 +75,7 @@ async fn from_hooks(app: &App, session: &SessionRef) -> Result<Vec<(Time, Decisi
     Ok(made)
 }
 
-/// Each decision's call: the one with its id, or else the only one of its kind that was under way at the time.
+/// Each decision's call: the one with its id, else the only one of its kind that was under way, else the next to begin.
 async fn invocations(app: &App, session: &SessionRef, decisions: &[RecordedDecision]) -> Result<Vec<Invocation>> {
     if decisions.is_empty() {
         return Ok(Vec::new());
@@ -90,11 +90,13 @@ async fn invocations(app: &App, session: &SessionRef, decisions: &[RecordedDecis
                    select e.thread, e.seq, e.turn, e.label, e.action, e.at,
                           (select max(at) from events where thread = e.thread and key = ~e.key) as answered_at
                    from threads t join events e on e.thread = t.id where t.session = $1 and e.kind = 'tool_invocation'
-               ), by_time as (
-                   select d.place, min(c.thread), min(c.seq), min(c.turn), min(c.label) from asked d
-                   join calls c on c.action = d.action and d.at between c.at - interval '250 ms' and coalesce(c.answered_at, c.at + interval '1 minute')
-                   where d.place not in (select place from by_id) group by d.place having count(*) = 1
-               )
+               ), near as (
+                   select d.place, c.thread, c.seq, c.turn, c.label, row_number() over (partition by d.place order by c.at, c.seq) as nth,
+                          count(*) filter (where c.at <= d.at) over (partition by d.place) as under_way
+                   from asked d
+                   join calls c on c.action = d.action and d.at between c.at - interval '2 s' and coalesce(c.answered_at, c.at + interval '1 minute')
+                   where d.place not in (select place from by_id)
+               ), by_time as (select place, thread, seq, turn, label from near where nth = 1 and under_way < 2)
                select f.place, t.agent_id, f.seq as event_index, f.turn as turn_index, f.label
                from (select * from by_id union all select * from by_time) f join threads t on t.id = f.thread";
     let keys: Vec<_> = decisions.iter().map(|made| made.decision.call_id.as_ref().map(|id| Key::of(id).0)).collect();

@@ -16,6 +16,9 @@ use utoipa_axum::routes;
 use super::Parcel;
 use crate::{ApiError, App, Result, Routes, search};
 
+/// A request of this size is part of an import. Live recording never waits for the index.
+const BULK_BYTES: usize = 1 << 20;
+
 pub(crate) fn routes(api: Routes) -> Routes {
     let api = super::events::routes(api).add(Scope::Record, routes!(ingest)).add(Scope::Record, routes!(stamps));
     api.add(Scope::Record, routes!(cursors)).add(Scope::Record, routes!(settle))
@@ -51,6 +54,9 @@ async fn ingest(State(app): State<App>, body: Body) -> Result<Json<Vec<Receipt>>
     // Checking is several times faster than converting, and nearly every body needs no conversion.
     let text = std::str::from_utf8(&body).map_or_else(|_| String::from_utf8_lossy(&body), Into::into);
     let parcels = block_in_place(|| Parcel::parse_all(&app, &text))?;
+    if body.len() > BULK_BYTES {
+        search::keep_pace(&app).await;
+    }
     Ok(Json(super::store(&app, parcels).await?))
 }
 

@@ -14,7 +14,7 @@ use super::{
     hits::{self, Highlighter},
     meaning, scan,
 };
-use crate::{ApiError, App, Result, sessions};
+use crate::{ApiError, App, Result, app::crunch, sessions};
 
 const MOST_FACET_VALUES: usize = 12;
 
@@ -125,8 +125,9 @@ pub(super) async fn rank(app: &App, asked: &SearchQuery, filter: &Filter, grain:
             Err(why) => (mode, notice) = (Mode::Keyword, (is_on || asked.mode.is_some()).then(|| why.to_string())),
         }
     }
-    block_in_place(|| {
-        let snapshot = app.indexes.keywords.snapshot()?;
+    let index = &app.indexes.keywords;
+    let snapshot = index.ready_snapshot().map_or_else(|| block_in_place(|| index.snapshot()), Ok)?;
+    crunch(snapshot.size as usize * asked.q.split_whitespace().count(), || {
         // Punctuation alone finds nothing, though no query at all finds whatever the filter picks out.
         let nothing = Filter::default();
         let is_noise = query.is_empty() && !asked.q.trim().is_empty() && !query.excludes();

@@ -31,6 +31,8 @@ const WRITER_IDLE: Duration = Duration::from_secs(10);
 pub(super) struct Progress {
     /// The last change that searches can see.
     committed: watch::Sender<i64>,
+    /// The last change that has been handed to the indexing threads.
+    taken: watch::Sender<i64>,
     /// The change after which an index that was started over holds all of history again.
     rebuilt_at: watch::Sender<i64>,
     /// Somebody is waiting for a commit.
@@ -57,6 +59,12 @@ pub async fn settle(app: &App) -> Result<()> {
     Ok(())
 }
 
+/// Lets indexing catch up before more of an import is stored. It is the longest part, so it should have a core throughout.
+pub(crate) async fn keep_pace(app: &App) {
+    let (mut taken, goal) = (app.indexes.progress.taken.subscribe(), *app.head.borrow());
+    let _ = timeout(Duration::from_millis(100), taken.wait_for(|taken| *taken >= goal)).await;
+}
+
 pub(crate) async fn index_keywords(app: App) -> Result<()> {
     let (index, progress) = (&app.indexes.keywords, &app.indexes.progress);
     let resumed = match block_in_place(|| index.recover()) {
@@ -72,6 +80,7 @@ pub(crate) async fn index_keywords(app: App) -> Result<()> {
     // When the oldest uncommitted change was taken, and how much text has been added since.
     let mut uncommitted: Option<(Instant, usize)> = None;
     loop {
+        progress.taken.send_replace(taken);
         let is_behind = taken < *head.borrow_and_update();
         if is_behind {
             // An import is not over until it is indexed.

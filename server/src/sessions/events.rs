@@ -83,6 +83,7 @@ pub async fn read(app: &App, spans: &[Span], kinds: &[EventKind]) -> Result<Vec<
     if spans.is_empty() {
         return Ok(Vec::new());
     }
+    let mut db = app.db.acquire().await?;
     let rows: Vec<Row> = sqlx::query_as(
         "select e.thread, e.seq, e.turn, e.kind, e.at, e.is_error, e.tool, e.action, e.label, e.invocation, e.source, e.record,
                 e.part, e.more, e.spill, t.session, t.agent_id, (select vendor from sources where id = e.source) as vendor,
@@ -100,13 +101,14 @@ pub async fn read(app: &App, spans: &[Span], kinds: &[EventKind]) -> Result<Vec<
     .bind(spans.iter().map(|span| span.first).collect::<Vec<_>>())
     .bind(spans.iter().map(|span| span.last).collect::<Vec<_>>())
     .bind(kinds.iter().map(<&str>::from).collect::<Vec<_>>())
-    .fetch_all(&app.db)
+    .fetch_all(&mut *db)
     .await?;
     if rows.is_empty() {
         return Ok(Vec::new());
     }
     let cited = rows.iter().flat_map(|row| row.citations().map(|(record, _)| (row.source, record))).collect();
-    let mut reader = BodyReader { records: Records::fetch(&app.db, cited).await?, parts: HashMap::new(), last: None };
+    let mut reader = BodyReader { records: Records::fetch(&mut *db, cited).await?, parts: HashMap::new(), last: None };
+    drop(db);
     let mut bodies =
         crunch(reader.records.bytes(), || rows.iter().map(|row| reader.body(row)).collect::<Result<Vec<_>>>())?;
     for (row, body) in rows.iter().zip(&mut bodies) {
