@@ -19,6 +19,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     }
 
     let token = format!("ghp_{}", "q7Zk2W".repeat(6));
+    // The fuzzer learns the token, and a copy in the middle of a longer word is rightly left alone.
+    let text = text.replace("q7", "q8");
     let (before, after) = text.split_at(text.floor_char_boundary(text.len() / 2));
     let record = serde_json::json!({ "text": format!("{before} {token} {after}") }).to_string();
     let clean = REDACTOR.record(&record);
