@@ -57,11 +57,8 @@ async fn from_hooks(app: &App, session: &SessionRef) -> Result<Vec<(Time, Decisi
     let sql = "select id from sources where session = $1 and kind = 'hooks'";
     let mut made = Vec::new();
     for source in sqlx::query_scalar::<_, i32>(sql).bind(session.id).fetch_all(&app.db).await? {
-        let mut next = 0;
-        while let blocks = archive::next_blocks(&app.db, source, next).await?
-            && let Some(last) = blocks.last()
-        {
-            next = last.first_record + last.records;
+        let mut walk = archive::Walk::of(source);
+        while let Some(blocks) = walk.next(&app.db).await? {
             for block in &blocks {
                 let records = block.unpack()?;
                 let hooks = records

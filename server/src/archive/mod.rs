@@ -6,5 +6,5 @@ pub(crate) mod repack;
 mod source;
 
 pub use blocks::{Block, Blocks, Packer};
-pub use read::{Records, next_blocks};
+pub use read::{Records, Walk};
 pub use source::{Precedence, Source};

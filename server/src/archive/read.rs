@@ -69,11 +69,28 @@ impl Records {
     }
 }
 
-/// A few megabytes of a source's blocks, from the one that starts at `record`. Empty at its end.
-pub async fn next_blocks(db: impl PgExecutor<'_>, source: i32, record: i32) -> Result<Vec<Block>> {
-    let sql = "select * from (
-                   select *, sum(raw_bytes) over (order by first_record) - raw_bytes as bytes_before
-                   from blocks where source = $1 and first_record >= $2 order by first_record limit 1000
-               ) b where bytes_before < 4 << 20 order by first_record";
-    Ok(sqlx::query_as(sql).bind(source).bind(record).fetch_all(db).await?)
+/// Goes through a source's blocks in order.
+pub struct Walk {
+    pub source: i32,
+    /// The first record that has not been returned.
+    pub record: i32,
+}
+
+impl Walk {
+    pub fn of(source: i32) -> Self {
+        Self { source, record: 0 }
+    }
+
+    /// The next few megabytes of blocks.
+    pub async fn next(&mut self, db: impl PgExecutor<'_>) -> Result<Option<Vec<Block>>> {
+        let sql = "select * from (
+                       select *, sum(raw_bytes) over (order by first_record) - raw_bytes as bytes_before
+                       from blocks where source = $1 and first_record >= $2 order by first_record limit 1000
+                   ) b where bytes_before < 4 << 20 order by first_record";
+        let blocks: Vec<Block> = sqlx::query_as(sql).bind(self.source).bind(self.record).fetch_all(db).await?;
+        let Some(last) = blocks.last() else { return Ok(None) };
+        // A damaged block that claims no records must not be read for ever.
+        self.record = last.first_record + last.records.max(1);
+        Ok(Some(blocks))
+    }
 }

@@ -76,12 +76,10 @@ impl Sweep<'_> {
         let (mut write, before) = (Write::begin(self.app).await?, self.found.records);
         let sql = "select id, records from sources where session = $1";
         for (source, records) in sqlx::query_as::<_, (i32, i32)>(sql).bind(session).fetch_all(write.db()).await? {
-            let mut next = 0;
-            while next < records
-                && let blocks = archive::next_blocks(write.db(), source, next).await?
-                && let Some(last) = blocks.last()
+            let mut walk = archive::Walk::of(source);
+            while walk.record < records
+                && let Some(blocks) = walk.next(write.db()).await?
             {
-                next = last.first_record + last.records;
                 for block in &blocks {
                     if let Some((raw_bytes, data)) = block_in_place(|| self.block(block))? {
                         let sql = "update blocks set raw_bytes = $3, data = $4 where source = $1 and first_record = $2";

@@ -20,10 +20,9 @@ pub async fn verify(app: &App) -> Result<Verification> {
             let (session_id, source) = (session_id.clone(), key.clone());
             found.damage.push(Damage { session_id, source, first_record: record + 1, problem: problem.into() });
         };
-        let mut next = 0;
+        let (mut walk, mut next) = (archive::Walk::of(source), 0);
         while next < records
-            && let blocks = archive::next_blocks(&mut *tx, source, next).await?
-            && !blocks.is_empty()
+            && let Some(blocks) = walk.next(&mut *tx).await?
         {
             block_in_place(|| {
                 for block in &blocks {

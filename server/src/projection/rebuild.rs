@@ -104,11 +104,8 @@ impl Replay<'_> {
     }
 
     async fn in_stored_order(&mut self) -> Result<()> {
-        let (mut next, mut generation) = (0, 0);
-        loop {
-            let blocks = archive::next_blocks(self.write.db(), self.source.id, next).await?;
-            let Some(last) = blocks.last() else { return Ok(()) };
-            next = last.first_record + last.records;
+        let (mut walk, mut generation) = (archive::Walk::of(self.source.id), 0);
+        while let Some(blocks) = walk.next(self.write.db()).await? {
             let mut decoded = Decoded::default();
             block_in_place(|| {
                 blocks.iter().try_for_each(|block| {
@@ -127,6 +124,7 @@ impl Replay<'_> {
             })?;
             self.project(decoded).await?;
         }
+        Ok(())
     }
 
     /// Where a line was sent twice, the later one replaced a placeholder.

@@ -162,16 +162,13 @@ fn bodies(vendor: &Vendor, record: &str) -> Vec<Body> {
 async fn spilled(app: &App, session: i32, name: &str) -> Result<Option<String>> {
     let sql = "select id, records - position from sources
                where session = $1 and kind = 'spill' and position > 0 and right(key, length($2) + 1) = '/' || $2 order by id desc";
-    let Some((source, mut next)) =
+    let Some((source, record)) =
         sqlx::query_as::<_, (i32, i32)>(sql).bind(session).bind(name).fetch_optional(&app.db).await?
     else {
         return Ok(None);
     };
-    let mut text = String::new();
-    while let blocks = archive::next_blocks(&app.db, source, next).await?
-        && let Some(last) = blocks.last()
-    {
-        next = last.first_record + last.records;
+    let (mut walk, mut text) = (archive::Walk { source, record }, String::new());
+    while let Some(blocks) = walk.next(&app.db).await? {
         for block in &blocks {
             text.extend(block.unpack()?.lines().filter_map(|record| serde_json::from_str::<String>(record).ok()));
         }

@@ -49,11 +49,8 @@ impl Download {
                        select *, min(precedence) over (partition by kind, replace(agent_id, '-', '')) as best from sources where session = $1
                    ) s where $2 or kind = 'transcript' and precedence = best order by kind <> 'transcript', agent_id nulls first, id";
         for source in sqlx::query_scalar(sql).bind(self.session.id).bind(side_files).fetch_all(&self.app.db).await? {
-            let mut next = 0;
-            while let blocks = archive::next_blocks(&self.app.db, source, next).await?
-                && let Some(last) = blocks.last()
-            {
-                next = last.first_record + last.records;
+            let mut walk = archive::Walk::of(source);
+            while let Some(blocks) = walk.next(&self.app.db).await? {
                 for block in &blocks {
                     self.send(block.unpack()?).await?;
                 }
