@@ -16,6 +16,8 @@ pub mod custody;
 mod db;
 mod error;
 pub mod evals;
+pub mod flows;
+pub mod hosting;
 mod http;
 pub mod ingest;
 pub mod intelligence;
@@ -49,6 +51,8 @@ fn api() -> Routes {
         checks::routes,
         custody::routes,
         evals::routes,
+        flows::routes,
+        hosting::routes,
         intelligence::routes,
         knowledge::routes,
         limits::routes,
@@ -77,6 +81,7 @@ fn start_background_work(app: &App) {
     checks::start(app);
     custody::start(app);
     evals::start(app);
+    flows::start(app);
     intelligence::start(app);
     knowledge::start(app);
     plans::start(app);

@@ -8,6 +8,8 @@ mod checks;
 mod custody;
 mod evals;
 mod faults;
+mod flows;
+mod hosting;
 mod manual;
 mod mcp;
 mod memories;

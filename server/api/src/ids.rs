@@ -75,6 +75,26 @@ id! {
 }
 
 id! {
+    /// A hosted agent's id. Routes also take its session's id, or a unique prefix of either.
+    HostedId
+}
+
+id! {
+    /// The id that its sender gives a message to a hosted agent, so that sending it again changes nothing.
+    MessageId
+}
+
+id! {
+    /// A flow's id.
+    FlowId
+}
+
+id! {
+    /// A wake-up's id.
+    WakeupId
+}
+
+id! {
     /// The program that ran a session: `claude`, `codex` and so on.
     Vendor
 }

@@ -11,6 +11,8 @@ pub mod custody;
 pub mod embedding;
 pub mod evals;
 mod event;
+pub mod flows;
+pub mod hosting;
 mod ids;
 pub mod ingest;
 pub mod intelligence;

@@ -1,0 +1,7 @@
+//! Agents that the server runs, over the Agent Client Protocol.
+
+use crate::Routes;
+
+pub(crate) fn routes(api: Routes) -> Routes {
+    api
+}

@@ -1,0 +1,1 @@
+//! Reviews by a second agent, and wake-ups.
