@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
+
 use super::{Secret, is_placeholder};
 use crate::json::backslashes_before;
 
@@ -14,6 +16,8 @@ enum Kind {
     Key,
     Authorization,
     Cookie,
+    /// `user:password` in base64, as Docker and npm keep it.
+    Login,
 }
 
 /// How the names of secrets end, without case or separators.
@@ -23,7 +27,7 @@ const ENDINGS: &[(&str, Kind)] = &[
     ("secret", Kind::Key), ("token", Kind::Key), ("apikey", Kind::Key), ("secretkey", Kind::Key),
     ("accesskey", Kind::Key), ("privatekey", Kind::Key), ("accountkey", Kind::Key), ("signingkey", Kind::Key),
     ("encryptionkey", Kind::Key), ("masterkey", Kind::Key), ("secretkeybase", Kind::Key), ("clientkeydata", Kind::Key),
-    ("authorization", Kind::Authorization), ("cookie", Kind::Cookie),
+    ("authorization", Kind::Authorization), ("cookie", Kind::Cookie), ("auth", Kind::Login),
 ];
 
 /// Endings that count only in an environment variable's name.
@@ -96,7 +100,7 @@ impl Scan<'_> {
         let tail = self.bytes[..end].last_chunk::<3>()?.map(|byte| byte | 0x20);
         if !matches!(
             &tail,
-            b"ord" | b"swd" | b"ase" | b"ret" | b"ken" | b"key" | b"ion" | b"kie" | b"ass" | b"pwd" | b"ata"
+            b"ord" | b"swd" | b"ase" | b"ret" | b"ken" | b"key" | b"ion" | b"kie" | b"ass" | b"pwd" | b"ata" | b"uth"
         ) {
             return None;
         }
@@ -130,6 +134,7 @@ impl Scan<'_> {
         let (span, label) = match name.kind {
             Kind::Authorization => (self.credentials(span.start)?, "authorization"),
             Kind::Cookie => (self.cookies(span.start)?, "cookie"),
+            Kind::Login => (self.login(span.start)?, "authorization"),
             kind => {
                 let span = if is_quoted {
                     Some(span).filter(|span| is_literal_secret(&name, &self.text[span.clone()]))?
@@ -209,6 +214,16 @@ impl Scan<'_> {
         let is_secret =
             if has_scheme { value.len() >= 8 && !is_word } else { value.len() >= 20 && mixes_in_digits(value) };
         (is_secret && !value.contains(['(', '[']) && !is_keyword(value)).then_some(start..self.scanned)
+    }
+
+    /// Anything may be called `auth`, so only a value that decodes to a user and a password counts.
+    fn login(&self, start: usize) -> Option<Range<usize>> {
+        let rest = &self.bytes[start..];
+        let digits = rest.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(byte)).count();
+        let length = digits + rest[digits..].iter().take(2).take_while(|&&byte| byte == b'=').count();
+        let decoded = String::from_utf8(STANDARD_PAD_INDIFFERENT.decode(&rest[..length]).ok()?).ok()?;
+        let is_text = !decoded.contains(|c: char| c.is_control() && !c.is_whitespace());
+        (is_text && decoded.split_once(':')?.1.len() >= 4).then_some(start..start + length)
     }
 
     /// The `name=value` pairs of a `Cookie` header.

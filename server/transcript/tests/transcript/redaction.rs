@@ -58,6 +58,12 @@ fn a_secret_is_found_by_its_place() {
         ("https://h.test/?access_token=@@&a=1", "aaaa1111bbbb", "secret"),
         ("redis://:@@@h.test:1/0", "p@ss", "password"),
         ("-H 'Authorization: Basic @@'", "dTpsaW1wZXQ=", "authorization"),
+        (r#"{"auths": {"h.test": {"auth": "@@"}}}"#, "dTpsaW1wZXQ=", "authorization"),
+        ("//h.test/:_auth=@@\n", "bWU6bGltcGV0", "authorization"),
+        ("  basicAuth: @@\n", "OmxpbXBldAo=", "authorization"),
+        ("auth=token=@@", "aaaa1111bbbb", "secret"),
+        (".dockerconfigjson: @@\n", "eyJhdXRocyI6eyJoLnRlc3QiOnt9fX0=", "docker_config"),
+        (".dockerconfigjson: @@\n", "ewoJImF1dGhzIjogewoJCSJoLnRlc3QiOiB7fQoJfQp9", "docker_config"),
         ("send Bearer @@ now", "aaaaaaaaaa1111111111", "authorization"),
         ("Cookie: @@\nHost: h", "sid=aaaaaaaa; b=2", "cookie"),
         ("login --password @@ -v", "limpet42", "password"),
@@ -107,6 +113,7 @@ fn ordinary_code_and_base64_are_left_alone_and_not_copied() {
         "API_KEY=<paste here>",
         "secret: ${{ secrets.A1 }}",
         "max_tokens: 4096",
+        "\"next-auth\": \"5.0.0-beta.25\", auth: OAuth2Client, auth = authenticate",
         "PWD=/home/me",
         "SSH_KEY=/Users/Me2/Documents/keys/deploy",
         "docker run -u 1000:1000 app",
@@ -140,7 +147,7 @@ fn a_users_pattern_sees_decoded_values_and_never_breaks_the_record() {
 fn tricky_text() -> impl Strategy<Value = String> {
     #[rustfmt::skip]
     let pieces = select(vec![
-        "password", "API_KEY", "Authorization", "Cookie", "Bearer ", "=", ":", ": ", "\"", "'", "\\", "\n", " ", ";", ",", "]",
+        "password", "API_KEY", "Authorization", "Cookie", "Bearer ", "auth", "dTpsaW1wZXQ", "=", ":", ": ", "\"", "'", "\\", "\n", " ", ";", ",", "]",
         "://", "@", "/", "é", "\u{1}", "n", "u", "a=", "limpet42limpet42", "ghp_", "eyJ", ".", "-", "curl -u ",
         "QQQQQQQQQQQQQQQQQQQQQQQQQQQQQQQQQQQQ", "-----BEGIN PRIVATE KEY-----", "-----END", "password=\"", "password='",
     ]);
