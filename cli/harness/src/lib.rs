@@ -21,7 +21,7 @@ use anyhow::{Result, bail};
 pub use agents::ALL;
 pub use catalog::{Catalog, Identity};
 pub use read::{Bookmark, HashKey, Reader, Row, Rows};
-pub use source::{Layout, Source, Thread};
+pub use source::{Allowance, Layout, Source, Thread};
 pub use wiring::Wiring;
 
 pub trait Harness: Sync {
@@ -73,6 +73,11 @@ pub trait Harness: Sync {
     /// The rows of a source whose layout is [`Layout::Rows`], in order.
     fn rows(&self, source: &Source) -> Result<Rows> {
         bail!("{} has no rows", source.key)
+    }
+
+    /// The plan's limits as a transcript last gives them, for an agent that writes them there.
+    fn allowances(&self, _transcript: &Source) -> Result<Vec<Allowance>> {
+        Ok(Vec::new())
     }
 
     fn wire(&self) -> &dyn wiring::Wire;

@@ -92,3 +92,12 @@ pub struct Thread {
     pub remote: Option<String>,
     pub started_at: Option<Time>,
 }
+
+/// How much of one of a plan's limits is used.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Allowance {
+    /// The span that it is for, such as `5h` or `7d`.
+    pub period: String,
+    pub used_percent: f64,
+    pub resets_at: Time,
+}

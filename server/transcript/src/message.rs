@@ -39,6 +39,13 @@ impl Blocks<'_> {
     }
 }
 
+/// An error, of a call to a model or to a tool.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct Failure<'a> {
+    pub message: Text<'a>,
+}
+
 /// A message of the Chat Completions API.
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]

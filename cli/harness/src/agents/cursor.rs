@@ -1,4 +1,5 @@
-//! Cursor: a file of lines for each thread. Titles are in the editor's database, and usage is only in a hook.
+//! Cursor: a file of lines for each thread, or in older versions one of plain text. Titles are in the editor's database,
+//! and usage is only in a hook.
 
 use std::{
     env,
@@ -16,7 +17,7 @@ use super::{editor_config, text};
 use crate::{
     Harness, Layout, Row, Rows, Source, Thread,
     hook::{Likeness, Payload},
-    read::database,
+    read::{database, document},
     wiring::{Briefing, Edits, Hooks, Site, Wire, mcp::Listing},
 };
 
@@ -60,9 +61,15 @@ impl Harness for Cursor {
 
     fn sources(&self, path: &Path, parts: &[&str], metadata: &Metadata) -> Result<Vec<Source>> {
         let [_, _, "agent-transcripts", .., file] = parts else { return Ok(Vec::new()) };
-        let Some(id) = file.strip_suffix(".jsonl") else { return Ok(Vec::new()) };
-        let transcript =
-            Source::file(format!("cursor/{id}"), SourceKind::Transcript, Layout::Lines, id, path, metadata);
+        let has_lines = |id| {
+            [format!("{id}.jsonl"), format!("{id}/{id}.jsonl")].iter().any(|name| path.with_file_name(name).exists())
+        };
+        let (id, layout) = match file.rsplit_once('.') {
+            Some((id, "jsonl")) => (id, Layout::Lines),
+            Some((id, "txt")) if !has_lines(id) => (id, Layout::Rows),
+            _ => return Ok(Vec::new()),
+        };
+        let transcript = Source::file(format!("cursor/{id}"), SourceKind::Transcript, layout, id, path, metadata);
         // The database changes all the time, so a title is looked up only when its transcript changes.
         let title = Source {
             key: format!("cursor/title/{id}"),
@@ -83,12 +90,15 @@ impl Harness for Cursor {
         Ok((transcript.extent > 0).then_some(thread))
     }
 
-    fn rows(&self, title: &Source) -> Result<Rows> {
+    fn rows(&self, source: &Source) -> Result<Rows> {
+        if source.kind == SourceKind::Transcript {
+            return Ok(messages(&document(&source.path)?));
+        }
         let store = env::home_dir().map(|home| editor_config(&home).join("Cursor/User/globalStorage/state.vscdb"));
         let name: Option<String> =
             match store.filter(|store| store.is_file()).map(|store| database::open(&store)).transpose()? {
                 Some(store) if store.table_exists(None::<&str>, "cursorDiskKV")? => {
-                    store.query_row(TITLE, [&title.thread], |row| row.get(0)).optional()?.flatten()
+                    store.query_row(TITLE, [&source.thread], |row| row.get(0)).optional()?.flatten()
                 }
                 _ => None,
             };
@@ -98,6 +108,22 @@ impl Harness for Cursor {
     fn wire(&self) -> &dyn Wire {
         self
     }
+}
+
+/// A row for each message of a transcript in plain text, where a role on a line of its own starts one.
+fn messages(transcript: &str) -> Rows {
+    let mut messages = vec![("", String::new())];
+    for line in transcript.lines() {
+        match (line.trim_end().strip_suffix(':'), messages.last_mut()) {
+            (Some(role @ ("user" | "assistant")), _) => messages.push((role, String::new())),
+            (_, message) => message.into_iter().for_each(|(_, text)| text.extend([line, "\n"])),
+        }
+    }
+    let row = |(place, (role, text)): (usize, (&str, String))| {
+        let record = json!({"role": role, "place": place, "plain": text.trim_end()});
+        (!text.trim_end().is_empty()).then(|| Ok(Row::of(&place.to_string(), &record)))
+    };
+    Box::new(messages.into_iter().enumerate().filter_map(row).collect::<Vec<_>>().into_iter())
 }
 
 /// The folder under `above` whose path, with dashes for all punctuation, is `slug`. Only the disk can tell which dashes

@@ -23,6 +23,8 @@ use crate::{
 
 /// Comes before the folder in the context that opens a recording, as that is written in JSON.
 const WORKSPACE: &str = r"**Workspace Directories:**\n  - ";
+/// Where `tmp` is while Gemini runs in the sandbox of macOS.
+const SANDBOXED: &str = ".cache/.gemini/tmp";
 const SETTINGS: &str = "settings.json";
 const HOOKS: Hooks = Hooks {
     events: &["SessionStart", "Notification", "SessionEnd"],
@@ -56,14 +58,16 @@ impl Harness for Gemini {
     }
 
     fn enters(&self, parts: &[&str]) -> bool {
-        parts.get(2).is_none_or(|name| *name == "chats")
+        from_tmp(parts).get(2).is_none_or(|name| *name == "chats")
     }
 
     fn roots(&self, folder: &Path) -> Vec<PathBuf> {
-        vec![folder.join("tmp")]
+        let sandboxed = Some(folder.with_file_name(SANDBOXED)).filter(|tmp| tmp.is_dir());
+        [folder.join("tmp")].into_iter().chain(sandboxed).collect()
     }
 
     fn sources(&self, path: &Path, parts: &[&str], metadata: &Metadata) -> Result<Vec<Source>> {
+        let parts = from_tmp(parts);
         let [_, _, "chats", .., file] = parts else { return Ok(Vec::new()) };
         let (thread, layout) = match file.rsplit_once('.') {
             Some((thread, "jsonl")) => (thread, Layout::Lines),
@@ -137,6 +141,11 @@ impl Wire for Gemini {
     fn briefing(&self) -> Option<Briefing> {
         Some(Briefing { event: "UserPromptSubmit", answer: |text| Briefing::specific("BeforeAgent", text) })
     }
+}
+
+/// A path's parts from `tmp` on. Those of a path outside the agent's folder start at the root.
+fn from_tmp<'a>(parts: &'a [&'a str]) -> &'a [&'a str] {
+    parts.windows(2).position(|pair| pair == [".gemini", "tmp"]).map_or(parts, |at| &parts[at + 1..])
 }
 
 /// The working folder that one of the folders in `tmp` stands for.

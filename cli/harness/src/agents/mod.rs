@@ -57,6 +57,11 @@ fn editor_config(home: &Path) -> PathBuf {
     if cfg!(target_os = "macos") { home.join("Library/Application Support") } else { xdg_config(home) }
 }
 
+/// Where programs that follow each system's custom keep their data.
+fn app_data(home: &Path) -> PathBuf {
+    if cfg!(target_os = "macos") { editor_config(home) } else { xdg_data(home) }
+}
+
 fn text(value: &Value) -> Option<String> {
     value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
 }

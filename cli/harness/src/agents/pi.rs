@@ -1,6 +1,7 @@
 //! Pi: a file of lines for each session. It has no command hooks, so an extension runs ours.
 
 use std::{
+    env,
     fs::Metadata,
     path::{Path, PathBuf},
 };
@@ -11,7 +12,7 @@ use kcap_api::ingest::SourceKind;
 use super::{relocated, text, time};
 use crate::{
     Harness, Layout, Source, Thread,
-    read::first_record,
+    read::{first_record, json_if_there},
     wiring::{Briefing, Edits, OWN_NAME, Site, Wire, mcp::Listing},
 };
 
@@ -27,7 +28,8 @@ impl Harness for Pi {
     }
 
     fn roots(&self, folder: &Path) -> Vec<PathBuf> {
-        [folder.join("sessions")].into_iter().chain(relocated("PI_CODING_AGENT_SESSION_DIR")).collect()
+        let moved = [relocated("PI_CODING_AGENT_SESSION_DIR"), session_dir_setting(folder)];
+        [folder.join("sessions")].into_iter().chain(moved.into_iter().flatten()).collect()
     }
 
     fn sources(&self, path: &Path, parts: &[&str], metadata: &Metadata) -> Result<Vec<Source>> {
@@ -52,6 +54,15 @@ impl Harness for Pi {
 
     fn wire(&self) -> &dyn Wire {
         self
+    }
+}
+
+/// A relative one is another folder for each project, which kcap cannot list.
+fn session_dir_setting(folder: &Path) -> Option<PathBuf> {
+    let setting = PathBuf::from(text(&json_if_there(&folder.join("settings.json")).ok()?["sessionDir"])?);
+    match setting.strip_prefix("~") {
+        Ok(below) => Some(env::home_dir()?.join(below)),
+        Err(_) => setting.is_absolute().then_some(setting),
     }
 }
 

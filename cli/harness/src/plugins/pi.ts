@@ -32,6 +32,7 @@ export default function (pi: ExtensionAPI): void {
     briefing = "";
     return content ? { message: { customType: "kcap", content, display: false } } : undefined;
   });
-  pi.on("agent_end", (_event, context) => void tell("Stop", context));
+  // After `agent_end`, Pi may still retry, compact or take a queued message.
+  pi.on("agent_settled", (_event, context) => void tell("Stop", context));
   pi.on("session_shutdown", (_event, context) => void tell("SessionEnd", context));
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Body, Decoder, Fact, Key, ModelCall, Reading, SubagentNote, Unread,
     json::{self, Content, Flag, Number, Object, Raw, Stamp, Text},
-    message::{cache_included, gain},
+    message::{Failure, cache_included, gain},
     tool,
 };
 
@@ -112,12 +112,6 @@ struct Request<'a> {
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Outcome<'a> {
     content: Text<'a>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Failure<'a> {
-    message: Text<'a>,
 }
 
 #[derive(Default, Deserialize)]

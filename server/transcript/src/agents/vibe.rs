@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Body, Decoder, Fact, Key, ModelCall, Reading, SubagentNote, Unread,
     json::{self, Flag, Number, Object, Raw, Stamp, Strings, Text},
-    message::{Blocks, Chat, cache_included, gain},
+    message::{Blocks, Chat, Failure, cache_included, gain},
     tool,
 };
 
@@ -76,12 +76,6 @@ struct Structured<'a> {
     stdout: Text<'a>,
     stderr: Text<'a>,
     content: Text<'a>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Failure<'a> {
-    message: Text<'a>,
 }
 
 #[derive(Default, Deserialize)]

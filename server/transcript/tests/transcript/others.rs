@@ -12,7 +12,9 @@ pub fn sessions() -> Vec<(&'static str, Vec<Value>)> {
         ("copilot", copilot(2, 300, 30)),
         ("vibe", vibe()),
         ("cursor", cursor()),
+        ("cursor", cursor_plain()),
         ("kiro", kiro()),
+        ("kiro", kiro_database()),
         ("antigravity", antigravity()),
         ("grok", grok()),
         ("muse", muse()),
@@ -124,6 +126,76 @@ fn cursor_keeps_a_prompt_that_was_typed_twice_and_reads_its_time() {
     let lines = Thread::of("cursor", &cursor()).lines();
     assert_eq!(lines, ["user_message: go on", "assistant_message: Done.", "user_message: go on"]);
     assert_eq!(fold("cursor").next(&cursor()[0].to_string()).unwrap().at, "2026-03-01T15:35:00Z".parse().ok());
+}
+
+fn cursor_plain() -> Vec<Value> {
+    let start = "[Thinking] It is\n  dark.\nLighting it.";
+    let calls = "[Tool call] Shell\n  command: light \\\n--all\n  description: Light\n\n\
+                 [Tool call] Write\n  path: /lamp.yml\n  contents: lamp:\n  wick: 2\n\n\
+                 [Tool result] Shell\n  lit\n[Tool result] Write\n\nDone.";
+    vec![
+        json!({"role": "user", "place": 1, "plain": "<user_query>\nLight it\n</user_query>"}),
+        json!({"role": "assistant", "place": 2, "plain": start}),
+        json!({"role": "assistant", "place": 2, "plain": format!("{start}\n{calls}")}),
+    ]
+}
+
+#[test]
+fn cursors_plain_text_is_split_at_its_marks_and_a_reply_that_grew_counts_once() {
+    let thread = Thread::of("cursor", &cursor_plain());
+    assert_eq!(
+        thread.lines(),
+        [
+            "user_message: Light it",
+            "thinking: It is\n  dark.",
+            "assistant_message: Lighting it.",
+            "tool_invocation: light \\\n--all\nLight",
+            "tool_invocation: /lamp.yml\nlamp:\n  wick: 2",
+            "tool_result: lit",
+            "assistant_message: Done.",
+        ]
+    );
+    assert_eq!(thread.keys()[5], thread.keys()[3].partner());
+    assert_eq!(thread.invocations()[1].edits[0].hunks[0].new, "lamp:\n  wick: 2");
+}
+
+fn kiro_database() -> Vec<Value> {
+    let uses = ["t", "u"].map(|id| json!({"id": id, "name": "execute_bash", "args": {"command": "wind"}}));
+    let results = json!([
+        {"tool_use_id": "t", "status": "Success", "content": [{"Json": {"exit_status": "1", "stderr": "jammed"}}]},
+        {"tool_use_id": "u", "status": "Success", "content": [{"Text": "wound"}]},
+    ]);
+    vec![
+        json!({"latest_summary": ["The clock stopped.", {"request_id": "r"}]}),
+        json!({
+            "user": {"content": {"Prompt": {"prompt": "Wind it"}}, "timestamp": "2026-03-01T09:00:00+01:00"},
+            "assistant": {"ToolUse": {"message_id": "a", "content": "", "tool_uses": uses}},
+        }),
+        json!({
+            "user": {"content": {"ToolUseResults": {"tool_use_results": results}}, "timestamp": null},
+            "assistant": {"Response": {"message_id": null, "content": "It ticks."}},
+            "request_metadata": {"stream_end_timestamp_ms": 1_772_352_060_000_i64},
+        }),
+    ]
+}
+
+#[test]
+fn an_exchange_from_kiros_database_is_what_was_sent_and_then_the_reply() {
+    let thread = Thread::of("kiro", &kiro_database());
+    assert_eq!(
+        thread.lines(),
+        [
+            "compaction: The clock stopped.",
+            "user_message: Wind it",
+            "tool_invocation: wind",
+            "tool_invocation: wind",
+            "tool_result!: jammed",
+            "tool_result: wound",
+            "assistant_message: It ticks.",
+        ]
+    );
+    assert!(thread.results_are_paired());
+    assert_eq!(thread.events[6].at, "2026-03-01T08:01:00Z".parse().ok());
 }
 
 fn kiro() -> Vec<Value> {

@@ -1,5 +1,6 @@
 //! Codex: a rollout of lines for each thread, and one index of every session's title.
 
+mod limits;
 mod wiring;
 
 use std::{
@@ -15,7 +16,7 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::relocated;
-use crate::{Harness, Layout, Source, Thread, read::find_in_lines, source::modified_at, wiring::Wire};
+use crate::{Allowance, Harness, Layout, Source, Thread, read::find_in_lines, source::modified_at, wiring::Wire};
 
 const INDEX: &str = "session_index.jsonl";
 
@@ -84,6 +85,10 @@ impl Harness for Codex {
             remote: header.git["repository_url"].as_str().map(str::to_owned),
             started_at: header.timestamp.and_then(|time| time.parse().ok()),
         }))
+    }
+
+    fn allowances(&self, transcript: &Source) -> Result<Vec<Allowance>> {
+        Ok(limits::latest(&transcript.path)?)
     }
 
     fn wire(&self) -> &dyn Wire {

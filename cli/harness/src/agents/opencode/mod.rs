@@ -21,9 +21,8 @@ use crate::{
     wiring::{Briefing, Edits, OWN_NAME, Site, Wire, mcp::Listing},
 };
 
-const DATABASE: &str = "opencode.db";
-/// The database's log, which changes with each word of a reply.
-const LOG: &str = "opencode.db-wal";
+/// Ends the name of a database's log, which changes with each word of a reply.
+const LOG: &str = "-wal";
 /// How many sessions are looked at when the log changes. A hook or a sweep looks at all.
 const RECENT: i64 = 12;
 /// OpenCode writes this line into a file that lacks it.
@@ -48,16 +47,23 @@ impl Harness for OpenCode {
     }
 
     fn roots(&self, folder: &Path) -> Vec<PathBuf> {
-        vec![folder.join(DATABASE), folder.join(LOG), folder.join("storage/session")]
+        vec![folder.to_owned()]
+    }
+
+    fn enters(&self, parts: &[&str]) -> bool {
+        matches!(parts, [""] | ["storage"] | ["storage", "session", ..])
     }
 
     fn sources(&self, path: &Path, parts: &[&str], metadata: &Metadata) -> Result<Vec<Source>> {
         match parts {
-            [DATABASE] => database::sources(path, -1),
-            [LOG] if path.with_file_name(DATABASE).exists() => {
-                database::sources(&path.with_file_name(DATABASE), RECENT)
+            [file] if is_database(file) => database::sources(path, -1),
+            [log] if let Some(file) = log.strip_suffix(LOG).filter(|file| is_database(file)) => {
+                let database = path.with_file_name(file);
+                if database.exists() { database::sources(&database, RECENT) } else { Ok(Vec::new()) }
             }
-            [_, _, _, file] if file.ends_with(".json") => storage::source(path, metadata).map(|source| vec![source]),
+            ["storage", "session", _, file] if file.ends_with(".json") => {
+                storage::source(path, metadata).map(|source| vec![source])
+            }
             _ => Ok(Vec::new()),
         }
     }
@@ -112,8 +118,13 @@ impl Wire for OpenCode {
     }
 }
 
+/// A build from another channel than the releases, such as a distribution's, has `opencode-CHANNEL.db`.
+fn is_database(name: &str) -> bool {
+    name == "opencode.db" || name.starts_with("opencode-") && name.ends_with(".db")
+}
+
 fn in_database(source: &Source) -> bool {
-    source.path.ends_with(DATABASE)
+    source.path.extension().is_some_and(|extension| extension == "db")
 }
 
 fn session(source: &Source) -> Result<Value> {

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use crate::{
     Body,
     json::{Content, Flag, Number, Object, Raw, Stamp, Strings, Text},
+    message::cache_included,
 };
 
 #[derive(Default, Deserialize)]
@@ -126,15 +127,8 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// Codex counts cache reads and writes inside the input.
     pub fn tokens(&self) -> Tokens {
-        let (read, written) = (self.cached_input_tokens.count(), self.cache_write_input_tokens.count());
-        Tokens {
-            input_tokens: (self.input_tokens.count() - read - written).max(0),
-            cache_read_tokens: read,
-            cache_write_tokens: written,
-            output_tokens: self.output_tokens.count(),
-        }
+        cache_included(self.input_tokens, self.cached_input_tokens, self.cache_write_input_tokens, self.output_tokens)
     }
 
     /// The figures as written, which tell one running total from the next however large they grow.

@@ -1,6 +1,10 @@
 //! Kiro: for each session of its CLI or its editor, a file of lines and a document that is written again whole.
+//! Older sessions of the CLI are in a database.
+
+mod database;
 
 use std::{
+    env,
     fs::Metadata,
     path::{Path, PathBuf},
 };
@@ -9,7 +13,7 @@ use anyhow::Result;
 use kcap_api::ingest::SourceKind;
 use serde_json::json;
 
-use super::{relocated, text, time};
+use super::{app_data, relocated, text, time};
 use crate::{
     Harness, Layout, Row, Rows, Source, Thread,
     read::{json_document, json_if_there},
@@ -22,7 +26,14 @@ const HOOKS: Hooks = Hooks {
     ..Hooks::GROUPED
 };
 
+const DATABASE: &str = "data.sqlite3";
+const LOG: &str = "data.sqlite3-wal";
+
 pub struct Kiro;
+
+fn key(id: &str, kind: SourceKind) -> String {
+    format!("kiro/{id}/{kind}")
+}
 
 impl Harness for Kiro {
     fn id(&self) -> &'static str {
@@ -38,7 +49,10 @@ impl Harness for Kiro {
     }
 
     fn roots(&self, folder: &Path) -> Vec<PathBuf> {
-        vec![folder.join("sessions")]
+        let home = env::home_dir().filter(|home| self.folder(home) == folder);
+        let store = home.map(|home| app_data(&home).join("kiro-cli")).filter(|store| store.is_dir());
+        let database = store.iter().flat_map(|store| [store.join(DATABASE), store.join(LOG)]);
+        database.chain([folder.join("sessions")]).collect()
     }
 
     fn enters(&self, parts: &[&str]) -> bool {
@@ -47,6 +61,7 @@ impl Harness for Kiro {
 
     fn sources(&self, path: &Path, parts: &[&str], metadata: &Metadata) -> Result<Vec<Source>> {
         let named = match parts {
+            [.., DATABASE | LOG] => return database::sources(&path.with_file_name(DATABASE)),
             [_, "cli", file] => file.rsplit_once('.'),
             [_, _, id, "messages.jsonl"] => Some((*id, "jsonl")),
             [_, _, id, "session.json"] => Some((*id, "json")),
@@ -57,11 +72,16 @@ impl Harness for Kiro {
             Some((id, "json")) => (id, SourceKind::Sidecar, Layout::Rows),
             _ => return Ok(Vec::new()),
         };
-        Ok(vec![Source::file(format!("kiro/{id}/{kind}"), kind, layout, id, path, metadata)])
+        let source = Source::file(key(id, kind), kind, layout, id, path, metadata);
+        // A session that has moved out of the database goes on in its file.
+        Ok(vec![if source.extent > 0 { source.preferred() } else { source }])
     }
 
     fn describe(&self, transcript: &Source) -> Result<Option<Thread>> {
         let path = &transcript.path;
+        if path.ends_with(DATABASE) {
+            return database::thread(transcript).map(Some);
+        }
         let is_editors = path.ends_with("messages.jsonl");
         let about =
             json_if_there(&if is_editors { path.with_file_name("session.json") } else { path.with_extension("json") })?;
@@ -73,9 +93,12 @@ impl Harness for Kiro {
         }))
     }
 
-    /// A row for each turn, which keeps the credits that it cost, and one for the rest.
-    fn rows(&self, sidecar: &Source) -> Result<Rows> {
-        let mut about = json_document(&sidecar.path)?;
+    /// A sidecar has a row for each turn, which keeps the credits that it cost, and one for the rest.
+    fn rows(&self, source: &Source) -> Result<Rows> {
+        if source.path.ends_with(DATABASE) {
+            return database::rows(source);
+        }
+        let mut about = json_document(&source.path)?;
         let turns =
             about.pointer_mut("/session_state/conversation_metadata").map(serde_json::Value::take).unwrap_or_default();
         let turns = turns["user_turn_metadatas"].as_array().into_iter().flatten().zip(1..);

@@ -1,8 +1,11 @@
 //! Kiro's sessions, from its CLI and from its editor. Kiro counts credits, and no tokens.
 
+mod exchange;
+
 use kcap_api::{EventKind, Time};
 use serde::{Deserialize, Serialize};
 
+use self::exchange::Exchange;
 use crate::{
     Body, Decoder, Fact, Key, Reading, Unread,
     json::{self, Content, Number, Object, Raw, Stamp, Strings, Text},
@@ -21,6 +24,9 @@ struct Record<'a> {
     id: Text<'a>,
     timestamp: Stamp,
     payload: Object<Payload<'a>>,
+    /// Those of the CLI's database.
+    user: Raw<'a>,
+    latest_summary: Strings<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -82,12 +88,14 @@ impl Decoder for Kiro {
     type Clues = ();
 
     fn read(line: &str) -> Result<(Reading, ()), Unread> {
-        let Record { kind, data: message, id, timestamp, payload } = json::record(line, "Kiro")?;
+        let Record { kind, data: message, id, timestamp, payload, user, latest_summary } = json::record(line, "Kiro")?;
         let stated = message.meta.timestamp.0.and_then(|seconds| Time::from_millis(seconds.checked_mul(1000)?));
         let mut reading = Reading::at(stated.or(timestamp.0));
         let key = Key::of(message.message_id.given().or(id.given()).unwrap_or(line));
         let (call, said) = (Key::of(&*payload.tool_call_id), payload.content.0.join("\n"));
         match kind.given().unwrap_or(&payload.r#type) {
+            "" if user.is_some() => reading = json::record::<Exchange>(line, "Kiro")?.read(key),
+            "" if let Some(summary) = latest_summary.0.first() => reading.say(key, EventKind::Compaction, &**summary),
             "Prompt" => items(&mut reading, key, EventKind::UserMessage, &message),
             "AssistantMessage" => {
                 items(&mut reading, key, EventKind::AssistantMessage, &message);
@@ -130,22 +138,22 @@ fn items(reading: &mut Reading, key: Key, speech: EventKind, message: &Message) 
         let call = Key::of(&*data.tool_use_id);
         match kind {
             "toolUse" => _ = reading.push(call, EventKind::ToolInvocation, tool::by_name(&data.name, data.input)),
-            "toolResult" => result(reading, call, &data),
+            "toolResult" => result(reading, call, &data.status, data.content.blocks.iter().map(|item| item.data)),
             _ => {}
         }
     }
 }
 
-fn result(reading: &mut Reading, call: Key, data: &Data) {
-    let (mut body, mut failed) = (Body::default(), &*data.status != "success");
-    for item in &data.content.blocks {
-        let Object(output): Object<Data> = json::parse(item.data);
+fn result<'a>(reading: &mut Reading, call: Key, status: &str, outputs: impl Iterator<Item = Raw<'a>>) {
+    let (mut body, mut failed) = (Body::default(), !status.eq_ignore_ascii_case("success"));
+    for data in outputs {
+        let Object(output): Object<Data> = json::parse(data);
         if let Some(status) = output.exit_status.given() {
             failed |= status.rsplit(' ').next() != Some("0");
             body.append(output.stdout.0);
             body.append(output.stderr.0);
         } else {
-            json::parse::<Strings>(item.data).0.into_iter().for_each(|text| body.append(text));
+            json::parse::<Strings>(data).0.into_iter().for_each(|text| body.append(text));
         }
     }
     reading.result(call, body, failed);

@@ -1,5 +1,7 @@
 //! Cursor's transcripts, which hold no ids, tool results or usage. Usage arrives from a hook, as neutral events.
 
+mod plain;
+
 use jiff::fmt::strtime;
 use kcap_api::{EventKind, Time};
 use serde::{Deserialize, Serialize};
@@ -7,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Decoder, Fact, Key, Reading, Unread,
     build::between,
-    json::{self, Object, Text},
+    json::{self, Number, Object, Text},
     message::Blocks,
     tool,
 };
@@ -28,6 +30,9 @@ struct Record<'a> {
     status: Text<'a>,
     error: Text<'a>,
     message: Object<Message<'a>>,
+    /// A message of a transcript in plain text, and its number there.
+    plain: Text<'a>,
+    place: Number,
 }
 
 #[derive(Default, Deserialize)]
@@ -44,14 +49,17 @@ struct Composer<'a> {
 }
 
 impl Decoder for Cursor {
-    type Clues = ();
+    /// Whether the record has a place of its own. Such a record is sent again when it grows.
+    type Clues = bool;
 
-    fn read(line: &str) -> Result<(Reading, ()), Unread> {
+    fn read(line: &str) -> Result<(Reading, bool), Unread> {
         let record: Record = json::record(line, "Cursor")?;
-        let (mut reading, key) = (Reading::default(), Key::of(line));
+        let (mut reading, key) =
+            (Reading::default(), record.place.0.map_or_else(|| Key::of(line), |place| Key(0).with(place)));
         match record.role.given().unwrap_or(&record.r#type) {
             "user" => {
                 let mut body = record.message.content.body();
+                body.append(&*record.plain);
                 reading.at = between(&body.text, "<timestamp>", "</timestamp>").and_then(time);
                 let query =
                     body.text.split_once("<user_query>").and_then(|(_, rest)| rest.rsplit_once("</user_query>"));
@@ -60,6 +68,7 @@ impl Decoder for Cursor {
                 }
                 reading.say(key, EventKind::UserMessage, body);
             }
+            "assistant" if !record.plain.is_empty() => plain::read_reply(&mut reading, key, &record.plain),
             "assistant" => {
                 for (block, key) in record.message.content.blocks.iter().zip((0..).map(|index| key.nth(index))) {
                     match &*block.r#type {
@@ -84,12 +93,14 @@ impl Decoder for Cursor {
             }
             kind => return Err(Unread::unknown(kind)),
         }
-        Ok((reading, ()))
+        Ok((reading, record.place.0.is_some()))
     }
 
-    fn fold(&mut self, reading: &mut Reading, (): ()) {
-        self.records += 1;
-        reading.events.iter_mut().for_each(|event| event.key = event.key.with(self.records));
+    fn fold(&mut self, reading: &mut Reading, is_placed: bool) {
+        if !is_placed {
+            self.records += 1;
+            reading.events.iter_mut().for_each(|event| event.key = event.key.with(self.records));
+        }
     }
 
     fn read_sidecar(record: &str) -> Result<Reading, Unread> {
