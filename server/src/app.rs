@@ -11,7 +11,7 @@ use crate::{
     Result,
     access::Keys,
     custody::{self, Redactor},
-    db,
+    db, hosting,
     search::Indexes,
     upkeep::Traffic,
     usage::PriceBook,
@@ -36,6 +36,7 @@ pub struct Settings {
     pub config_file: PathBuf,
     /// The installation's folder.
     pub root: PathBuf,
+    pub machine: Arc<dyn hosting::Machine>,
 }
 
 /// A handle on the server; cheap to clone. It needs a multi-threaded runtime.
@@ -59,6 +60,7 @@ pub struct State {
     pub(crate) traffic: Traffic,
     pub(crate) tasks: TaskTracker,
     pub(crate) custody: custody::State,
+    pub(crate) hosting: hosting::State,
     pub(crate) intelligence: crate::intelligence::State,
 }
 
@@ -90,6 +92,7 @@ impl App {
             traffic: Traffic::default(),
             tasks: TaskTracker::new(),
             custody: Default::default(),
+            hosting: Default::default(),
             intelligence: Default::default(),
             db,
             settings,
@@ -99,6 +102,9 @@ impl App {
         }
         crate::search::adopt_model(&app).await?;
         custody::settle(&app).await?;
+        if let Err(error) = hosting::recover(&app).await {
+            tracing::error!("cannot take up the hosted agents again: {error}");
+        }
         crate::start_background_work(&app);
         Ok(app)
     }

@@ -1,6 +1,7 @@
 //! The command tree, which mirrors `kcap --help`.
 
 pub mod accounts;
+pub mod agent;
 pub mod allow;
 pub mod completions;
 pub mod config;
@@ -58,6 +59,8 @@ use crate::paths::Paths;
 /// Records your coding agents' sessions into a private server, to read, search and cost.
 #[derive(Parser)]
 #[command(name = "kcap", version, max_term_width = 100)]
+#[command(after_help = "New here? Run `kcap setup --local`, or look around with `kcap demo`.\n\
+                        The dashboard, backups and upgrades are under `kcap local`.")]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -69,13 +72,18 @@ enum Command {
     Setup(setup::Args),
     /// Show what is recording, and what is stored
     Status(status::Args),
+    /// Check the installation and name the fix for each finding
+    Doctor(doctor::Args),
+    /// Open a throwaway installation with sample sessions
+    Demo(demo::Args),
     /// List sessions
     Sessions(sessions::Args),
     /// Search everything that was said, run and printed
     Search(search::Args),
-    /// Pack the best evidence for a question into a token budget
-    Context(context::Args),
+    /// Show which session and turn wrote a line or a commit, and why
+    Why(why::Args),
     /// Summarise a session, turn by turn
+    #[command(alias = "show")]
     Recap(recap::Args),
     /// List a session's failed tool calls
     Errors(errors::Args),
@@ -85,62 +93,60 @@ enum Command {
     Usage(usage::Args),
     /// Print a whole session as Markdown, JSON or its raw records
     Export(export::Args),
+    /// Pack the best evidence for a question into a token budget
+    Context(context::Args),
+    /// Query the analytics views
+    Sql(sql::Args),
     /// Reopen a session in its agent
     Resume(resume::Args),
+    /// Carry on a session in another agent
+    Continue(handoff::Args),
+    /// Run agents in the server: start, watch, answer and stop them
+    Agent(agent::Args),
+    /// Show what to work on next
+    Next(next::Args),
+    /// Review a pull request or branch with the sessions behind it
+    Review(review::Args),
     /// Rename a session
     SetTitle(set_title::Args),
+    /// Check a session, and have a model judge it
+    Eval(eval::Args),
+    /// Compare a session's plan with what it did
+    ValidatePlan(validate_plan::Args),
+    /// Write promoted lessons into a repository's instructions file
+    Curate(curate::Args),
+    /// Deliver promoted lessons to agents as skills
+    Skills(skills::Args),
+    /// Read and import memories
+    Memories(memories::Args),
+    /// Publish and read pages
+    Page(page::Args),
+    /// Test, trust and replay approval policies
+    Policy(policy::Args),
     /// Import the sessions that your agents have already written
     Import(import::Args),
-    /// Delete a session everywhere, and never record it again
-    Disable(disable::Args),
+    /// Wire an agent to kcap, or unwire it
+    Plugin(plugin::Args),
+    /// List the agents that kcap knows
+    Harness(harness::Args),
+    /// Record several Claude Code or Codex config folders
+    Accounts(accounts::Args),
     /// Keep a folder out of recording
     Ignore(ignore::Args),
     /// Record only in some folders
     Allow(allow::Args),
     /// Tell kcap where a folder has moved
     Remap(remap::Args),
-    /// Wire an agent to kcap, or unwire it
-    Plugin(plugin::Args),
+    /// Record an MCP server's tool traffic as a session
+    Record(record::Args),
+    /// Delete a session everywhere, and never record it again
+    Disable(disable::Args),
+    /// Remove a secret from everything that is stored
+    Redact(redact::Args),
     /// Manage the local server
     Local(local::Args),
     /// Show or change settings
     Config(config::Args),
-    /// Show which session and turn wrote a line or a commit, and why
-    Why(why::Args),
-    /// Review a pull request or branch with the sessions behind it
-    Review(review::Args),
-    /// Check a session, and have a model judge it
-    Eval(eval::Args),
-    /// Write promoted lessons into a repository's instructions file
-    Curate(curate::Args),
-    /// Deliver promoted lessons to agents as skills
-    Skills(skills::Args),
-    /// Compare a session's plan with what it did
-    ValidatePlan(validate_plan::Args),
-    /// Read and import memories
-    Memories(memories::Args),
-    /// Query the analytics views
-    Sql(sql::Args),
-    /// Show what to work on next
-    Next(next::Args),
-    /// Carry on a session in another agent
-    Continue(handoff::Args),
-    /// Publish and read pages
-    Page(page::Args),
-    /// Test, trust and replay approval policies
-    Policy(policy::Args),
-    /// Serve kcap's tools to an agent over MCP
-    Mcp(mcp::Args),
-    /// Record an MCP server's tool traffic as a session
-    Record(record::Args),
-    /// Record several Claude Code or Codex config folders
-    Accounts(accounts::Args),
-    /// Print cost and limits for Claude Code's status line
-    Statusline(statusline::Args),
-    /// List the agents that kcap knows
-    Harness(harness::Args),
-    /// Check the installation and name the fix for each finding
-    Doctor(doctor::Args),
     /// Let other machines record into this server
     Machine(machine::Args),
     /// Keep the addresses of several servers
@@ -149,12 +155,12 @@ enum Command {
     Use(use_profile::Args),
     /// Record this machine into a server elsewhere
     Watch(watch::Args),
-    /// Remove a secret from everything that is stored
-    Redact(redact::Args),
-    /// Open a throwaway installation with sample sessions
-    Demo(demo::Args),
     /// Remove kcap from your agents and from this machine
     Uninstall(uninstall::Args),
+    /// Serve kcap's tools to an agent over MCP
+    Mcp(mcp::Args),
+    /// Print cost and limits for Claude Code's status line
+    Statusline(statusline::Args),
     /// Print a completion script for your shell
     Completions(completions::Args),
     /// Take one hook event from an agent (agents run this, not people)
@@ -193,6 +199,7 @@ impl Cli {
             Command::ValidatePlan(args) => args.run(&paths),
             Command::Memories(args) => args.run(&paths),
             Command::Sql(args) => args.run(&paths),
+            Command::Agent(args) => args.run(&paths),
             Command::Next(args) => args.run(&paths),
             Command::Continue(args) => args.run(&paths),
             Command::Page(args) => args.run(&paths),

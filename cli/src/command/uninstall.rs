@@ -8,11 +8,11 @@ use super::block_on;
 use crate::{
     config::Config,
     installation::{
-        removal::{self, Extent, consent},
+        removal::{self, Extent},
         report::Report,
     },
     paths::Paths,
-    show,
+    show::{self, ask::consent},
 };
 
 #[derive(clap::Args)]

@@ -170,6 +170,9 @@ impl<'a> Turn<'a> {
 
     /// Ends the server and its Postgres. The next hook or command may start them again.
     pub async fn halt(&self) -> Result<()> {
+        if self.files.server_is_running() {
+            super::hosting::announce_stop(self.paths).await;
+        }
         let (since, mut asked) = (Instant::now(), None);
         while self.files.server_is_running() {
             ensure!(since.elapsed() < STOP_PATIENCE * 2, "the server does not stop; see `kcap local logs`");

@@ -8,6 +8,7 @@ pub mod binary;
 pub mod condition;
 pub mod database;
 pub mod embeddings;
+pub mod hosting;
 pub mod lifecycle;
 pub mod log;
 pub mod network;
@@ -159,6 +160,9 @@ pub fn cluster(paths: &Paths) -> Cluster {
 fn server_environment(paths: &Paths) -> BTreeMap<String, String> {
     const KEPT: &[&str] = &[
         "PATH",
+        "SHELL",
+        "USER",
+        "LANG",
         "TZ",
         "CLAUDE_CONFIG_DIR",
         "CODEX_HOME",
@@ -183,7 +187,7 @@ fn server_environment(paths: &Paths) -> BTreeMap<String, String> {
 }
 
 /// Resolves at Ctrl-C or SIGTERM. From this call on, neither ends the process by itself.
-fn interruption() -> Result<impl Future<Output = ()>> {
+pub fn interruption() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     Ok(async move {

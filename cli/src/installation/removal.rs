@@ -2,23 +2,31 @@
 
 use std::{
     fs,
-    io::{self, ErrorKind},
+    io::ErrorKind,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use kcap_harness::Wiring;
 use serde::Serialize;
 
-use super::{Installation, binary, lifecycle::Turn, report::Report};
+use super::{Installation, binary, hosting, lifecycle::Turn, report::Report};
 use crate::{config::Config, output, paths::Paths, recorder::Agent};
 
 /// Folders of this name are ours whole. In any other, which the user chose and may share, only these entries are.
 const OWN_FOLDER: &str = "kcap-local";
 const PROGRAM: [&str; 4] = ["bin/current", "bin/next", "bin/previous", "recorder.json"];
 const RECORDINGS: [&str; 8] = [PURGING, "logs", "spool", "wired", "runs", "declared", "unsent", "briefed"];
-const SETTINGS: [&str; 7] =
-    ["config.toml", "prices.toml", "approvals.yaml", "intelligence.json", "cursor.key", "tokens", "trusted-policies"];
+const SETTINGS: [&str; 8] = [
+    "config.toml",
+    "prices.toml",
+    "approvals.yaml",
+    "intelligence.json",
+    "cursor.key",
+    "flows",
+    "tokens",
+    "trusted-policies",
+];
 /// The data moves here in one step, so that a purge which is cut short never leaves half an installation.
 const PURGING: &str = "data.purging";
 
@@ -56,6 +64,7 @@ pub async fn uninstall(paths: &Paths, extent: Extent, report: Report) -> Result<
             removed.unwired.push(agent.id());
         }
     }
+    let worktrees = hosting::agents(paths).await.into_iter().filter_map(|hosted| hosted.worktree);
     turn.stop().await?;
     // A damaged record must not stand in the way of a purge.
     let installation =
@@ -105,6 +114,7 @@ pub async fn uninstall(paths: &Paths, extent: Extent, report: Report) -> Result<
     }
     removed.kept =
         [&paths.root, &paths.config_dir, &paths.runtime].into_iter().filter(|left| left.exists()).cloned().collect();
+    removed.kept.extend(worktrees.map(|worktree| PathBuf::from(worktree.path)).filter(|left| left.exists()));
     Ok(removed)
 }
 
@@ -158,15 +168,4 @@ pub fn remove(path: &Path) -> Result<()> {
         _ => fs::remove_file(path),
     };
     removed.with_context(|| format!("cannot remove {}", path.display()))
-}
-
-/// Asks before something that cannot be undone. Without a terminal, it is refused and `flag` is named.
-pub fn consent(question: &str, flag: &str) -> Result<()> {
-    use io::IsTerminal;
-    ensure!(
-        io::stdin().is_terminal() && io::stderr().is_terminal(),
-        "{question} Pass {flag} to agree; nothing was changed"
-    );
-    ensure!(super::setup::prompt::confirm(question, false)?, "nothing was changed");
-    Ok(())
 }

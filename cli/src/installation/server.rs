@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Installation, Role, USUAL_PORT, cluster, database,
     embeddings::Embedder,
+    hosting::ThisMachine,
     network::Network,
     process, server_environment,
     upgrade::{Build, Journal, Stage},
@@ -128,6 +129,7 @@ async fn serve(
         public_url: installation.network.address()?,
         config_file: paths.config_file(),
         root: paths.root.clone(),
+        machine: Arc::new(ThisMachine::new(paths, installation)?),
     };
     let Some(app) = stop.run_until_cancelled(App::start(settings)).await.transpose()? else { return Ok(()) };
     token(paths, &app, Scope::Owner).await?;

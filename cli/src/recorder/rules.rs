@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use kcap_api::Repo;
+use kcap_api::{Repo, ingest::Workspace};
 
 use super::place::{Place, Places};
 use crate::{config::Config, paths::Paths};
@@ -89,9 +89,14 @@ impl Rules {
 
 /// Whether a session that starts in this folder may be recorded.
 pub fn is_recorded(paths: &Paths, folder: &Path) -> Result<bool> {
+    Ok(recorded_workspace(paths, folder)?.is_some())
+}
+
+/// What git says about a folder, if a session that starts in it may be recorded.
+pub fn recorded_workspace(paths: &Paths, folder: &Path) -> Result<Option<Workspace>> {
     let config = Config::load(paths)?;
     let place = Places::new(&paths.home, &config.cwd_remap).of(Some(&folder.to_string_lossy()), None);
-    Ok(Rules::new(paths, &config).exclusion(&place).is_none())
+    Ok(Rules::new(paths, &config).exclusion(&place).is_none().then(|| place.workspace.clone()))
 }
 
 /// Whether `name`, which is `owner/name`, `local~/folder` or a remote's address, means this repository.

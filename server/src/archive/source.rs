@@ -12,6 +12,8 @@ use serde::{Serialize, Serializer};
 pub enum Precedence {
     Recorder,
     StockClient,
+    /// The feed of a hosted agent, which says less than the agent's own transcript.
+    Hosted,
 }
 
 #[derive(Debug, Clone, Serialize, sqlx::FromRow)]

@@ -7,6 +7,7 @@ mod copilot;
 mod cursor;
 mod gemini;
 mod grok;
+mod hosted;
 mod kiro;
 mod muse;
 mod opencode;
@@ -16,6 +17,7 @@ mod vscode;
 
 use kcap_api::Vendor;
 
+use self::hosted::OrHosted;
 use crate::{Decoder, Reading, decoder::Folding};
 
 static AGENTS: &[Agent] = &[
@@ -32,6 +34,7 @@ static AGENTS: &[Agent] = &[
     Agent::of::<grok::Grok>("grok", "Grok Build"),
     Agent::of::<muse::Muse>("muse", "Muse Code"),
     Agent::of::<vscode::VsCode>("vscode", "VS Code"),
+    Agent::of::<hosted::AnyAgent>("acp", "ACP agent"),
 ];
 
 pub(crate) struct Agent {
@@ -46,8 +49,8 @@ impl Agent {
         Self {
             id,
             name,
-            resume: |state| Box::new(serde_json::from_slice::<D>(state).unwrap_or_default()),
-            read: |record| D::read(record).ok().map(|(reading, _)| reading),
+            resume: |state| Box::new(serde_json::from_slice::<OrHosted<D>>(state).unwrap_or_default()),
+            read: |record| OrHosted::<D>::read(record).ok().map(|(reading, _)| reading),
         }
     }
 }

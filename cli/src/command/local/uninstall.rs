@@ -10,6 +10,7 @@ use crate::{
         report::Report,
     },
     paths::Paths,
+    show::ask::consent,
 };
 
 #[derive(clap::Args)]
@@ -31,10 +32,7 @@ impl Args {
     pub async fn run(self, paths: &Paths) -> Result<ExitCode> {
         ensure!(paths.root.exists(), "no local server is installed in {}", paths.root.display());
         if self.purge && !self.yes {
-            removal::consent(
-                &format!("Delete every session recorded in {}, for good?", paths.root.display()),
-                "--yes",
-            )?;
+            consent(&format!("Delete every session recorded in {}, for good?", paths.root.display()), "--yes")?;
         }
         let report = Report { json: self.json };
         removal::uninstall(paths, Extent { data: self.purge, settings: false }, report).await?.print(report)?;

@@ -1,0 +1,101 @@
+//! An agent's own git worktree.
+//!
+//! It lives inside its repository, so the rules that cover the repository (kcap's, and the agent's own about trusted
+//! folders) cover it too, and nothing that removes kcap's data can reach it.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use kcap_api::{HostedId, hosting::Worktree, text::counted};
+
+use super::git;
+use crate::{ApiError, Result, provenance::Checkout};
+
+/// Also returns the place in it that corresponds to `folder`.
+pub(super) async fn create(folder: &Path, id: &HostedId) -> Result<(PathBuf, Worktree)> {
+    let refuse = |why: &str| ApiError::conflict(format!("{} {why}", folder.display()));
+    let checkout =
+        Checkout::around(folder).ok_or_else(|| refuse("is not in a git repository, so it can have no worktree"))?;
+    let base = checkout.resolve("HEAD").await?.ok_or_else(|| refuse("has no commit to start a worktree from"))?;
+    let (origin, mut home) = (&checkout.root, checkout.root.clone());
+    for name in [".kcap", "worktrees"] {
+        home.push(name);
+        let _ = fs::create_dir(&home);
+        // A repository can hold a link that leads anywhere.
+        if !home.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            return Err(ApiError::conflict(format!("cannot make {} a plain folder for worktrees", home.display())));
+        }
+    }
+    if home.join(".gitignore").symlink_metadata().is_err() {
+        fs::write(home.join(".gitignore"), "*\n")?;
+    }
+    let (path, branch) = (home.join(id.as_str()), format!("kcap/{id}"));
+    let text = |path: &Path| path.to_string_lossy().into_owned();
+    git::run(origin, &["worktree", "add", "--quiet", "-b", &branch, "--", &text(&path), &base]).await?;
+    // A folder that holds nothing committed is not in the worktree.
+    let cwd = path.join(folder.strip_prefix(origin).unwrap_or(Path::new(""))).canonicalize().ok();
+    let cwd = cwd.filter(|cwd| cwd.starts_with(&path)).unwrap_or_else(|| path.clone());
+    Ok((cwd, Worktree { path: text(&path), branch, origin: text(origin), base }))
+}
+
+async fn has_branch(worktree: &Worktree) -> bool {
+    git::run(Path::new(&worktree.origin), &["show-ref", "--verify", &format!("refs/heads/{}", worktree.branch)])
+        .await
+        .is_ok()
+}
+
+/// Work is merged once another branch or a tag has it. A pushed copy of its own branch does not count.
+pub(super) async fn ensure_nothing_to_lose(worktree: &Worktree) -> Result<()> {
+    let (path, branch) = (Path::new(&worktree.path), &worktree.branch);
+    let (mut losses, mut tips) = (Vec::new(), Vec::new());
+    if path.exists() {
+        if !path.join(".git").exists() {
+            return Err(ApiError::conflict(format!(
+                "{} is no longer a git worktree; move or delete it",
+                worktree.path
+            )));
+        }
+        let status = ["status", "--porcelain", "--untracked-files=all", "--ignore-submodules=dirty"];
+        losses.push((git::run(path, &status).await?.lines().count(), "uncommitted file"));
+        tips.push(git::run(path, &["rev-parse", "HEAD"]).await?.trim().to_owned());
+    }
+    if has_branch(worktree).await {
+        tips.push(format!("refs/heads/{branch}"));
+    }
+    if !tips.is_empty() {
+        let (local, pushed) = (format!("--exclude={branch}"), format!("--exclude=*/{branch}"));
+        let mut unmerged = git::command(Path::new(&worktree.origin)).await?;
+        unmerged.arg("rev-list").args(tips).args(["--not", &worktree.base, &local, "--branches", &pushed, "--remotes"]);
+        losses.push((git::finish(unmerged.args(["--tags", "--"])).await?.lines().count(), "unmerged commit"));
+    }
+    let losses: Vec<_> =
+        losses.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| counted(count, what)).collect();
+    if losses.is_empty() {
+        return Ok(());
+    }
+    let (path, losses) = (&worktree.path, losses.join(" and "));
+    Err(ApiError::conflict(format!(
+        "{path} holds {losses}; merge the branch {branch}, or discard the work with --force"
+    )))
+}
+
+pub(super) async fn remove(worktree: &Worktree, force: bool) -> Result<()> {
+    let (origin, path) = (Path::new(&worktree.origin), Path::new(&worktree.path));
+    if !force {
+        ensure_nothing_to_lose(worktree).await?;
+    }
+    // Without its own `--force`, git also refuses a worktree with submodules, whose work is not looked at here.
+    let args = [&["worktree", "remove"][..], if force { &["--force"] } else { &[] }, &["--", &worktree.path]].concat();
+    if let Err(error) = git::run(origin, &args).await
+        && path.exists()
+    {
+        return Err(error);
+    }
+    if has_branch(worktree).await {
+        // It stays if the user has it checked out elsewhere.
+        let _ = git::run(origin, &["branch", "--delete", "--force", "--", &worktree.branch]).await;
+    }
+    Ok(())
+}
