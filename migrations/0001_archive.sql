@@ -31,6 +31,8 @@ create table sessions (
     -- False until it holds more than commands and notices.
     listed boolean not null,
     cwd text,
+    -- The folder as the transcript has it, before `kcap remap`. Absolute paths in its events start from this one.
+    recorded_cwd text,
     root text,
     repo_hash text,
     repo_owner text,
@@ -64,6 +66,8 @@ create table sessions (
     origin integer
 ) with (fillfactor = 80);
 create index on sessions (repo_hash);
+create index on sessions ((coalesce(last_activity_at, active_until)), id) where listed;
+create index on sessions (active_until) where listed;
 
 create table sources (
     id integer primary key,

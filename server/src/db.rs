@@ -18,17 +18,25 @@ use crate::Result;
 const IDLE: Duration = Duration::from_secs(10);
 
 pub async fn connect(options: PgConnectOptions) -> anyhow::Result<PgPool> {
-    let pool = pool(9).connect_with(options.disable_statement_logging()).await.context("cannot connect to Postgres")?;
+    let pool =
+        pool(7, "").connect_with(options.disable_statement_logging()).await.context("cannot connect to Postgres")?;
     crate::custody::MIGRATOR.run(&pool).await.context("cannot migrate the database")?;
     Ok(pool)
 }
 
 /// One connection for all writes to the archive. Ingest swells a Postgres process by 10 MB, and this spares the others.
 pub fn writer(readers: &PgPool) -> PgPool {
-    pool(1).connect_lazy_with((*readers.connect_options()).clone())
+    pool(1, "").connect_lazy_with((*readers.connect_options()).clone())
 }
 
-fn pool(connections: u32) -> PgPoolOptions {
+/// Connections for statements that only follow keys. Planning one takes longer than running it, so each is planned once,
+/// and must then use its indexes however small the tables were at the time.
+pub fn lookups(readers: &PgPool) -> PgPool {
+    pool(3, "set plan_cache_mode = force_generic_plan; set enable_seqscan = off")
+        .connect_lazy_with((*readers.connect_options()).clone())
+}
+
+fn pool(connections: u32, settings: &'static str) -> PgPoolOptions {
     PgPoolOptions::new()
         .max_connections(connections)
         .idle_timeout(IDLE)
@@ -38,10 +46,11 @@ fn pool(connections: u32) -> PgPoolOptions {
             Box::pin(async move { Ok(known.idle_for < Duration::from_secs(1) || connection.ping().await.is_ok()) })
         })
         .after_release(|_, known| Box::pin(async move { Ok(!UnfinishedCopy::happened_within(known.age)) }))
-        .after_connect(|connection, _| {
+        .after_connect(move |connection, _| {
             // Compiling a plan or starting workers for it takes longer than any query here.
-            let settings = "set jit = off; set max_parallel_workers_per_gather = 0; set random_page_cost = 1.1";
-            Box::pin(async move { sqlx::raw_sql(settings).execute(connection).await.map(drop) })
+            let usual = "set jit = off; set max_parallel_workers_per_gather = 0; set random_page_cost = 1.1";
+            let sql = AssertSqlSafe(format!("{usual}; {settings}"));
+            Box::pin(async move { sqlx::raw_sql(sql).execute(connection).await.map(drop) })
         })
 }
 

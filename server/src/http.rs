@@ -127,7 +127,8 @@ impl App {
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;
-        let disconnect = async { tokio::join!(self.db.close(), async { self.writer.lock().await.close().await }) };
+        let writer = async { self.writer.lock().await.close().await };
+        let disconnect = async { tokio::join!(self.db.close(), self.lookups.close(), writer) };
         let _ = tokio::time::timeout(Duration::from_secs(2), disconnect).await;
         Ok(())
     }

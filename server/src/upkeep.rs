@@ -77,6 +77,7 @@ pub(crate) async fn work(app: App) -> Result<()> {
             }
         }
         block_in_place(|| search::rest(&app));
+        app.shown.forget();
         kcap_search::memory::release();
         tokio::select! {
             _ = head.changed() => sleep(REST).await,
@@ -131,6 +132,7 @@ pub async fn scrub(app: App) -> Result<()> {
     if !due {
         return Ok(());
     }
+    app.shown.forget();
     snapshots::drop_stale(&app).await?;
     search::purge(&app).await?;
     rewrite_tables(&app).await?;

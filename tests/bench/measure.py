@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import os
+import socket
 import statistics
 import threading
 import time
@@ -12,6 +13,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 MB = 1e6
+# How often a request is repeated, the first time to warm up.
+REQUESTS = 32
 
 
 def median_ms(action: Callable[[], object], runs: int = 15) -> float:
@@ -53,6 +56,27 @@ def get(url: str, token: str | None = None) -> bytes:
         if response.status != 200:
             raise ConnectionError(f"{url} answered {response.status}")
         return response.read()
+
+
+def request_ms(urls: list[str], token: str | None = None) -> float:
+    """The median over the requests but the first, each on a new connection. A bare socket adds the least of its own."""
+    address, times = urlsplit(urls[0]), []
+    headers = f"Host: {address.netloc}\r\nConnection: close\r\n" + (
+        f"Authorization: Bearer {token}\r\n" if token else ""
+    )
+    for url in urls:
+        request = f"GET {url.split(address.netloc, 1)[1]} HTTP/1.1\r\n{headers}\r\n".encode()
+        began = time.perf_counter()
+        with socket.socket() as connection:
+            connection.connect((address.hostname, address.port))
+            connection.sendall(request)
+            start = connection.recv(1 << 16)
+            while connection.recv(1 << 16):
+                pass
+            times.append(time.perf_counter() - began)
+        if not start.startswith(b"HTTP/1.1 200"):
+            raise ConnectionError(f"{url} answered {start[:200]!r}")
+    return statistics.median(times[1:]) * 1000
 
 
 def wait_until(done: Callable[[], bool], pause: float, patience: float = 3600) -> None:

@@ -4,17 +4,32 @@ import json
 import socket
 import subprocess
 import time
-from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from measure import command_ms, cpu_seconds, disk_mb, finish, get, median_ms, memory_mb, peak_memory, spawn, wait_until
-from workload import REST_SECONDS, Figures, Workload
+from measure import (
+    REQUESTS,
+    command_ms,
+    cpu_seconds,
+    disk_mb,
+    finish,
+    get,
+    memory_mb,
+    peak_memory,
+    request_ms,
+    spawn,
+    wait_until,
+)
+from workload import PAGES, REST_SECONDS, Figures, Workload, write_gradually
 
 SETUP = ("setup", "--local", "--single-user", "--yes", "--no-prompt", "--no-service", "--skip-import", "--port", "0")
 # truth.json's names for the four buckets, and ours.
 BUCKETS = {"input": "input", "cache_read": "cache_read", "cache_creation": "cache_write", "output": "output"}
+
+
+def search_path(query: str, mode: str = "keyword") -> str:
+    return f"/api/sessions/search?limit=20&mode={mode}&q={quote(query)}"
 
 
 class Kcap:
@@ -41,8 +56,11 @@ class Kcap:
     def json(self, path: str) -> Any:
         return json.loads(self.get(path))
 
-    def search(self, query: str, mode: str = "keyword") -> bytes:
-        return self.get(f"/api/sessions/search?limit=20&mode={mode}&q={quote(query)}")
+    def search(self, query: str) -> bytes:
+        return self.get(search_path(query))
+
+    def request_ms(self, path: str) -> float:
+        return request_ms([self.url + path] * REQUESTS, self.token)
 
     def command_ms(self, *args: str, stdin: str = "/dev/null") -> float:
         return command_ms([self.binary, *args], self.work.env, stdin, runs=30)
@@ -55,10 +73,9 @@ class Kcap:
             seconds = time.perf_counter() - began
         return {"import": seconds, "import cpu": own + cpu_seconds(self.pid) - cpu, "import memory": peak.megabytes}
 
-    def check_totals(self) -> None:
+    def has_true_totals(self) -> bool:
         truth, total = self.work.truth.get("tokens"), self.json("/api/usage")["total"]
-        if truth and any(truth[theirs] != total[f"{ours}_tokens"] for theirs, ours in BUCKETS.items()):
-            raise RuntimeError(f"kcap's token totals differ from the truth: {total}")
+        return not truth or all(truth[theirs] == total[f"{ours}_tokens"] for theirs, ours in BUCKETS.items())
 
     def at_rest(self) -> Figures:
         time.sleep(REST_SECONDS - 10)
@@ -73,17 +90,17 @@ class Kcap:
             "reimport": self.command_ms("import", "--all", "--yes"),
         }
         for name, query in self.work.queries.items():
-            figures[f"http {name}"] = median_ms(partial(self.search, query))
+            figures[f"http {name}"] = self.request_ms(search_path(query))
             figures[f"cli {name}"] = self.command_ms(
                 "search", query, "--repo", "all", "--mode", "keyword", "--limit", "20", "--json"
             )
+        pages = f"/api/sessions/{self.work.transcript.stem}/transcript?limit=100&offset="
         return figures | {
-            "http usage": median_ms(lambda: self.get("/api/usage?by=day")),
+            "http usage": self.request_ms("/api/usage?by=day"),
             "cli usage": self.command_ms("usage", "--by", "day", "--json"),
-            "list": median_ms(lambda: self.get("/api/sessions/listing?limit=50")),
-            "page": median_ms(
-                lambda: self.get(f"/api/sessions/{self.work.transcript.stem}/transcript?limit=100&offset=-100")
-            ),
+            "list": self.request_ms("/api/sessions/listing?limit=50"),
+            "page": self.request_ms(f"{pages}-100"),
+            "paging": request_ms([f"{self.url}{pages}{first}" for first in PAGES], self.token),
         }
 
     def streamed_ms(self) -> float:
@@ -143,7 +160,7 @@ class Kcap:
         question = self.work.queries["phrase"].strip('"')
         return {
             "embedding": time.perf_counter() - began,
-            "http hybrid": median_ms(lambda: self.search(question, "hybrid")),
+            "http hybrid": self.request_ms(search_path(question, "hybrid")),
         }
 
 
@@ -151,8 +168,21 @@ def measure(binary: Path, work: Workload, meaning: bool) -> Figures:
     kcap = Kcap(binary, work)
     try:
         figures = kcap.cold_import()
-        kcap.check_totals()
+        if not kcap.has_true_totals():
+            raise RuntimeError("kcap's token totals differ from the truth")
         figures |= kcap.at_rest() | kcap.reading() | kcap.recording() | kcap.mcp_memory()
         return figures | (kcap.with_meaning() if meaning else {})
+    finally:
+        kcap.run("local", "stop")
+
+
+def measure_live(binary: Path, work: Workload) -> Figures:
+    """Records the corpus as if agents were writing all of its sessions at once."""
+    unwritten = work.empty_transcripts()
+    kcap = Kcap(binary, work)
+    try:
+        write_gradually(unwritten)
+        wait_until(kcap.has_true_totals, pause=1, patience=600)
+        return {"live disk": kcap.at_rest()["disk"]}
     finally:
         kcap.run("local", "stop")

@@ -8,13 +8,24 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterator
-from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import quote
 
-from measure import command_ms, cpu_seconds, disk_mb, finish, get, median_ms, memory_mb, peak_memory, spawn, wait_until
-from workload import REST_SECONDS, Figures, Workload
+from measure import (
+    REQUESTS,
+    command_ms,
+    cpu_seconds,
+    disk_mb,
+    finish,
+    get,
+    memory_mb,
+    peak_memory,
+    request_ms,
+    spawn,
+    wait_until,
+)
+from workload import PAGES, REST_SECONDS, Figures, Workload
 
 PYTHON_PACKAGES = ("agentsview==0.46.1", "ai-session-search==1.0.0rc4")
 STOCK_CLIENT = "@kurrent/kcap@1.2.0"
@@ -38,8 +49,13 @@ def agentsview(folder: Path, work: Workload) -> Figures:
     program.chmod(0o755)
     binary, api = str(program), "http://127.0.0.1:8080/api/v1"
 
+    searches, messages = f"{api}/search?limit=20&q=", f"{api}/sessions/{work.transcript.stem}/messages?limit=100"
+
     def search(query: str) -> bytes:
-        return get(f"{api}/search?limit=20&q={quote(query)}")
+        return get(searches + quote(query))
+
+    def repeated_ms(url: str) -> float:
+        return request_ms([url] * REQUESTS)
 
     began, server = (
         time.perf_counter(),
@@ -56,11 +72,11 @@ def agentsview(folder: Path, work: Workload) -> Figures:
         time.sleep(REST_SECONDS)
         figures |= {
             "rest memory": memory_mb(server),
-            "disk": disk_mb(work.home / ".agentsview"),
+            **dict.fromkeys(["disk", "live disk"], disk_mb(work.home / ".agentsview")),
             "needles": work.needles_found(search),
         }
         for name, query in work.queries.items():
-            figures[f"http {name}"] = median_ms(partial(search, query))
+            figures[f"http {name}"] = repeated_ms(searches + quote(query))
             flags = ["--json", "--limit", "20", "--include-children", "--include-one-shot", "--fts"]
             figures[f"cli {name}"] = command_ms([binary, "session", "search", *flags, query], work.env)
         return (
@@ -68,12 +84,11 @@ def agentsview(folder: Path, work: Workload) -> Figures:
             | work.searchable_ms(search)
             | {
                 "http hybrid": figures["http phrase"],
-                "http usage": median_ms(lambda: get(f"{api}/usage/summary?from=2026-01-01&to=2027-01-01&timezone=UTC")),
+                "http usage": repeated_ms(f"{api}/usage/summary?from=2026-01-01&to=2027-12-31&timezone=UTC"),
                 "cli usage": command_ms([binary, "usage", "daily", "--all", "--offline", "--json"], work.env),
-                "list": median_ms(lambda: get(f"{api}/sessions?limit=50")),
-                "page": median_ms(
-                    lambda: get(f"{api}/sessions/{work.transcript.stem}/messages?limit=100&direction=desc")
-                ),
+                "list": repeated_ms(f"{api}/sessions?limit=50"),
+                "page": repeated_ms(f"{messages}&direction=desc"),
+                "paging": request_ms([f"{messages}&direction=asc&from={first}" for first in PAGES]),
             }
         )
     finally:

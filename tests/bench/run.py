@@ -40,7 +40,8 @@ ROWS: dict[str, tuple[str, str, float | None]] = {
     "http usage": ("Usage report over HTTP", "ms", 10),
     "cli usage": ("Usage report by CLI", "ms", 10),
     "list": ("50 sessions listed", "ms", 2),
-    "page": ("100 entries of the largest Claude Code session", "ms", 2),
+    "page": ("The last 100 entries of the largest Claude Code session", "ms", 2),
+    "paging": ("Its other pages, each read once", "ms", None),
     "live quiet": ("Appended line until searchable, quiet", "ms", 2),
     "live busy": ("Appended line until searchable, busy", "ms", 15),
     "stream": ("Appended line until on the WebSocket", "ms", None),
@@ -51,6 +52,7 @@ ROWS: dict[str, tuple[str, str, float | None]] = {
     "rest memory": ("Memory at rest (PSS)", "MB", 2),
     "rest cpu": ("CPU at rest", "%", None),
     "disk": ("Disk, without the runtime", "MB", 1),
+    "live disk": ("Disk, when the corpus arrives line by line", "MB", 1),
 }
 
 
@@ -67,6 +69,7 @@ def options() -> argparse.Namespace:
     parser.add_argument("--python", default="python3", help="Python 3.12 or later, for the peers")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     parser.add_argument("--meaning", action="store_true", help="also embed everything, and time hybrid search")
+    parser.add_argument("--live", action="store_true", help="also record the corpus line by line, and measure the disk")
     return parser.parse_args()
 
 
@@ -131,6 +134,8 @@ def main() -> None:
         unshare = ["unshare", "-n" if os.geteuid() == 0 else "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
         os.execvpe("unshare", [*unshare, sys.executable, *sys.argv], os.environ | {ISOLATED: "1"})
     kcap = on_a_copy(asked, "kcap", lambda work: ours.measure(binary(asked), work, asked.meaning))
+    if asked.live:
+        kcap |= on_a_copy(asked, "kcap, recording live", partial(ours.measure_live, binary(asked)))
     cache = asked.cache.resolve()
     others = {name: on_a_copy(asked, name, partial(peer, cache)) for name, peer in peers.ALL.items() if not asked.alone}
     print_table(kcap, others)

@@ -18,6 +18,8 @@ Figures = dict[str, float]
 
 # Long enough for every tool to finish what it does after an import, and let go of what it holds.
 REST_SECONDS = 60
+# Where the pages start that are each read once.
+PAGES = range(0, 1600, 100)
 
 
 class Workload:
@@ -41,6 +43,13 @@ class Workload:
             "AGENTSVIEW_DISABLE_UPDATE_CHECK": "1",
             "AI_SESSION_SEARCH_SKIP_RELEASE_NOTIFICATION": "1",
         }
+
+    def empty_transcripts(self) -> dict[Path, list[bytes]]:
+        """Takes the lines out of every transcript."""
+        lines = {file: file.read_bytes().splitlines(keepends=True) for file in self.home.rglob("*.jsonl")}
+        for file in lines:
+            file.unlink()
+        return lines
 
     def needles_found(self, search: Callable[[str], bytes]) -> float:
         return sum(needle["session_id"].encode() in search(needle["token"]) for needle in self.needles)
@@ -81,3 +90,16 @@ class Workload:
             event |= {"tool_name": "Bash", "tool_input": {"command": "make"}, "tool_response": {"stdout": "ok\n" * 700}}
         (self.home / f"{name}.json").write_text(json.dumps(event))
         return str(self.home / f"{name}.json")
+
+
+def write_gradually(transcripts: dict[Path, list[bytes]]) -> None:
+    """A line to each file in turn, slowly enough for a recorder to take them singly. The longest get several."""
+    rounds = 4000
+    for number in range(rounds):
+        for file, lines in transcripts.items():
+            step = len(lines) // rounds + 1
+            if piece := lines[number * step : (number + 1) * step]:
+                with file.open("ab") as transcript:
+                    transcript.writelines(piece)
+                time.sleep(0.0003)
+        time.sleep(0.01)

@@ -8,7 +8,7 @@ use std::{
 
 use kcap_api::{EventKind, Time};
 use tantivy::{
-    Index, IndexWriter, Term,
+    Index, IndexWriter, SegmentMeta, Term,
     indexer::{IndexWriterOptions, LogMergePolicy},
     schema::{
         FAST, Field, INDEXED, IndexRecordOption, NumericOptions, OwnedValue, Schema, TextFieldIndexing, TextOptions,
@@ -25,8 +25,11 @@ use crate::{
 const THREAD_BYTES: usize = 30 << 20;
 /// Text that may wait for an indexing thread.
 const QUEUE_BYTES: usize = 3 << 20;
-/// Merging larger segments costs half as much again as indexing them, and makes no search faster.
+/// Merging larger segments costs half as much again as indexing them, so it waits until nothing is being added.
 const LARGEST_MERGED: usize = 4_000;
+/// Deleting a session rewrites the segments that held it, so they grow no larger than this many documents.
+const LARGEST_SEGMENT: u32 = 200_000;
+const FEWEST_WORTH_MERGING: usize = 8;
 
 pub(crate) const TEXT: Field = Field::from_field_id(0);
 pub(crate) const STEMS: Field = Field::from_field_id(1);
@@ -222,6 +225,22 @@ impl KeywordIndex {
         })?;
         lock(&self.catalog).outdate();
         Ok(())
+    }
+
+    /// Starts to merge the smallest segments, if there are many. A search looks each of its words up in every segment.
+    pub fn consolidate(&self) -> Result<Option<impl Future<Output = Result<()>> + use<>>> {
+        let mut segments = self.index().searchable_segment_metas()?;
+        segments.sort_unstable_by_key(SegmentMeta::num_docs);
+        let fitting = segments.iter().scan(0, |documents, segment| {
+            *documents += segment.num_docs();
+            (*documents <= LARGEST_SEGMENT).then(|| segment.id())
+        });
+        let smallest: Vec<_> = fitting.collect();
+        if smallest.len() < FEWEST_WORTH_MERGING {
+            return Ok(None);
+        }
+        let merging = self.write(|writer| Ok(writer.merge(&smallest)))?;
+        Ok(Some(async { Ok(merging.await.map(drop)?) }))
     }
 
     /// Rewrites the segments that still hold the words of removed documents.

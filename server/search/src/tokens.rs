@@ -4,7 +4,7 @@
 //! words. Scripts without spaces have a word for each character. Some words bring extra terms at the same position: the
 //! parts of `camelCase`, a character with the one after it, and `-flag` where a dash comes before the word.
 
-use std::{ffi::CStr, ops::Range};
+use std::ops::Range;
 
 use rust_stemmers::{Algorithm, Stemmer};
 use tantivy::tokenizer::{Token, TokenStream, Tokenizer};
@@ -179,7 +179,7 @@ impl Tokenizer for WordTokenizer {
 /// Reduces English words to their stems. Stemming costs several times what splitting does, so recent answers are kept.
 #[derive(Clone)]
 pub struct Stems {
-    /// Each word and its stem, padded with zeros, so that a lookup follows no pointer.
+    /// Each word and its stem, padded with zeros and ending in their length, so that a lookup follows no pointer.
     recent: Vec<[[u8; REMEMBERED]; 2]>,
     /// How many to keep. They take no room until the first is stemmed, since tantivy clones its tokenizers freely.
     words: usize,
@@ -202,13 +202,18 @@ impl Stems {
         if self.recent.is_empty() {
             self.recent = vec![[[0; REMEMBERED]; 2]; self.words];
         }
-        let padded = |text: &str| std::array::from_fn(|at| text.as_bytes().get(at).copied().unwrap_or_default());
-        let (key, slot) = (padded(word), xxh3_64(word.as_bytes()) as usize % self.recent.len());
-        let [known, stem] = &mut self.recent[slot];
+        let padded = |text: &str| {
+            let mut bytes = [0; REMEMBERED];
+            bytes[..text.len()].copy_from_slice(text.as_bytes());
+            bytes[REMEMBERED - 1] = text.len() as u8;
+            bytes
+        };
+        let (key, slot) = (padded(word), xxh3_64(word.as_bytes()) as u32 % self.recent.len() as u32);
+        let [known, stem] = &mut self.recent[slot as usize];
         if *known != key {
             (*known, *stem) = (key, padded(&Stemmer::create(Algorithm::English).stem(word)));
         }
-        CStr::from_bytes_until_nul(stem).ok().and_then(|stem| stem.to_str().ok()).unwrap_or(word)
+        if known == stem { word } else { str::from_utf8(&stem[..usize::from(stem[REMEMBERED - 1])]).unwrap_or(word) }
     }
 }
 

@@ -41,6 +41,16 @@ impl Block {
     }
 }
 
+/// Splits text at each newline, several times faster than `str::split_terminator` does.
+pub fn records(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let end = memchr::memchr(b'\n', text.as_bytes()).or((!text.is_empty()).then_some(text.len()))?;
+        let record = &text[..end];
+        text = text.get(end + 1..).unwrap_or_default();
+        Some(record)
+    })
+}
+
 pub struct Packer(Compressor<'static>);
 
 impl Packer {

@@ -5,6 +5,6 @@ mod read;
 pub(crate) mod repack;
 mod source;
 
-pub use blocks::{Block, Blocks, Packer};
+pub use blocks::{Block, Blocks, Packer, records};
 pub use read::{Records, Walk};
 pub use source::{Precedence, Source};

@@ -9,6 +9,7 @@ use crate::{ApiError, Result};
 const NEAR: i32 = 8;
 
 /// The blocks that hold some chosen records. One at a time is unpacked, so read them in order where you can.
+#[derive(Default)]
 pub struct Records {
     blocks: Vec<Block>,
     /// The index of the unpacked block, its text, and where each of its records ends.
@@ -20,6 +21,9 @@ pub struct Records {
 impl Records {
     /// Fetches each `(source, record)`.
     pub async fn fetch(db: impl PgExecutor<'_>, mut wanted: Vec<(i32, i32)>) -> Result<Self> {
+        if wanted.is_empty() {
+            return Ok(Self::default());
+        }
         wanted.sort_unstable();
         let ranges = || wanted.chunk_by(|a, b| a.0 == b.0 && b.1 - a.1 <= NEAR);
         let mut blocks: Vec<Block> = sqlx::query_as(
@@ -40,7 +44,7 @@ impl Records {
         .fetch_all(db)
         .await?;
         blocks.sort_unstable_by_key(|block| (block.source, block.first_record));
-        Ok(Self { blocks, open: None, text: String::new(), ends: Vec::new() })
+        Ok(Self { blocks, ..Self::default() })
     }
 
     /// How much there is to unpack.

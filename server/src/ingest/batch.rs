@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::{
     ApiError, App, Result,
-    archive::{Block, Packer, Precedence},
+    archive::{self, Block, Packer, Precedence},
 };
 
 /// Higher levels save 5% for a third more time.
@@ -105,7 +105,7 @@ fn split_lines(text: &str, count: usize) -> Option<(&str, &str)> {
 fn redacted<'a>(app: &App, text: &'a str) -> Cow<'a, str> {
     let redactor = app.redactor();
     let (mut clean, mut copied_to, mut start) = (String::new(), 0, 0);
-    for line in text.split_terminator('\n') {
+    for line in archive::records(text) {
         let record = match line.len() {
             ..=MAX_RECORD_BYTES => redactor.record(line),
             length => Oversize { kcap_oversize_bytes: length as u64 }.to_record().into(),

@@ -8,7 +8,7 @@ use tokio::task::block_in_place;
 use super::Parcel;
 use crate::{
     ApiError, App, Result,
-    archive::{Block, Blocks, Precedence, Source},
+    archive::{self, Block, Blocks, Precedence, Source},
     changes::{ChangeKind, Write},
     custody, db,
     projection::{Decoded, Projection, decode, rebuild},
@@ -151,7 +151,7 @@ impl Intake {
         } else if source.kind == SourceKind::Spill && count > 0 {
             self.spills.push((session, source.key.rsplit('/').next().unwrap_or_default().to_owned()));
         }
-        let records = (source.records..).zip(text.split_terminator('\n'));
+        let records = (source.records..).zip(archive::records(&text));
         let unread = if is_projected { decode(source, records, modified_at, &mut self.decoded) } else { 0 };
 
         source.records += count;

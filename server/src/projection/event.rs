@@ -1,6 +1,7 @@
 //! An event's row.
 
 use kcap_api::{Action, EditKind, EventKind, FileEdit, Time, ingest::Oversize};
+use kcap_search::{Document, Place};
 use kcap_transcript::{Body, Event, Key};
 
 use super::{label, path, thread::Thread};
@@ -35,6 +36,9 @@ pub(crate) struct EventRow {
     /// `None` leaves the stored ones as they are.
     #[sqlx(skip)]
     pub edits: Option<Vec<EditRow>>,
+    /// Its whole text, where the record that was just decoded holds that.
+    #[sqlx(skip)]
+    pub text: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -72,7 +76,15 @@ impl EventRow {
             more: None,
             continues: event.continues,
             edits: invocation.map(|invocation| invocation.edits.iter().map(EditRow::of).collect()),
+            // The marker of an oversize record is an error, and is worded when it is read.
+            text: (spill.is_none() && event.kind != EventKind::Error).then_some(text),
         }
+    }
+
+    fn take_document(&mut self, session: i32) -> Option<Document> {
+        let place = Place { session, thread: self.thread, turn: self.turn, index: self.seq };
+        let (text, tool) = (self.text.take()?, self.tool.clone());
+        Some(Document { place, kind: Some(self.kind), at: self.at, tool, failed: self.is_error, text })
     }
 
     pub fn partner_key(&self) -> Option<i64> {
@@ -106,7 +118,7 @@ pub(super) fn oversize_marker(oversize: Oversize, after: Option<Time>) -> Event 
     Event { key, kind: EventKind::Error, at: None, is_error: true, continues: false, part: 0, body: Body::default() }
 }
 
-pub(super) async fn save(app: &App, write: &mut Write, threads: &[Thread]) -> Result<()> {
+pub(super) async fn save(app: &App, write: &mut Write, threads: &mut [Thread]) -> Result<()> {
     let mut events = Rows::of(
         "events (key, at, thread, seq, turn, source, record, part, is_error, invocation, duration_ms, kind, tool, action,
                  label, spill, more)",
@@ -114,9 +126,14 @@ pub(super) async fn save(app: &App, write: &mut Write, threads: &[Thread]) -> Re
     let mut edits = Rows::of("edits (thread, seq, session, lines_added, lines_removed, kind, path)");
     let (mut stale_events, mut stale_edits, mut spoken) = (Vec::new(), Vec::new(), Vec::new());
     for thread in threads {
+        let (session, first_new) = (thread.session(), thread.stored_events());
+        for event in thread.seen_events_mut() {
+            let document = event.take_document(session).filter(|_| event.seq >= first_new);
+            app.indexes.handover.replace(event.thread, event.seq, document);
+        }
         let (mut appended, mut revised) = (Vec::new(), Vec::new());
         for event in thread.changed_events() {
-            if thread.was_stored(event.seq) {
+            if event.seq < first_new {
                 revised.push(event.seq);
                 stale_edits.extend(event.edits.as_ref().map(|_| (thread.id(), event.seq)));
             } else {

@@ -164,9 +164,9 @@ impl Projection {
         let changed = || self.sessions.values().filter(|row| self.stored.get(&row.id) != Some(row));
         db::upsert(write.db(), "sessions", changed()).await?;
 
-        let threads: Vec<Thread> = self.threads.into_values().filter(Thread::is_touched).collect();
+        let mut threads: Vec<Thread> = self.threads.into_values().filter(Thread::is_touched).collect();
         db::upsert(write.db(), "threads", threads.iter().map(Thread::row)).await?;
-        event::save(app, write, &threads).await?;
+        event::save(app, write, &mut threads).await?;
         let identities = call::save(write, &threads).await?;
 
         let became_fork =

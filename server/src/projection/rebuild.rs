@@ -115,7 +115,7 @@ impl Replay<'_> {
                     let text = block.unpack()?;
                     decode(
                         self.source,
-                        (block.first_record..).zip(text.split_terminator('\n')),
+                        (block.first_record..).zip(archive::records(&text)),
                         block.modified_at,
                         &mut decoded,
                     );

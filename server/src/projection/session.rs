@@ -33,6 +33,7 @@ pub(crate) struct SessionRow {
 pub(crate) struct Derived {
     pub listed: bool,
     cwd: Option<String>,
+    recorded_cwd: Option<String>,
     root: Option<String>,
     repo_hash: Option<String>,
     repo_owner: Option<String>,
@@ -117,7 +118,10 @@ impl SessionRow {
     pub fn fact(&mut self, fact: Fact, at: Time) {
         let title = |text: &str| Some(label(text)).filter(|title| !title.is_empty());
         match fact {
-            Fact::Cwd(cwd) if self.cwd.is_none() && !cwd.is_empty() => self.cwd = Some(path(&cwd)),
+            Fact::Cwd(cwd) if self.recorded_cwd.is_none() && !cwd.is_empty() => {
+                self.cwd.get_or_insert_with(|| path(&cwd));
+                self.recorded_cwd = Some(path(&cwd));
+            }
             Fact::Remote(url) if self.repo_hash.is_none() => self.set_repo(Repo::from_remote(&url)),
             Fact::Title(text) => self.agent_title = title(&text),
             Fact::Renamed(text) => self.renamed = title(&text),

@@ -134,7 +134,7 @@ impl Thread {
         let Some(event) = self.events.remove(&key.0) else { return };
         session.count(&event, -1);
         self.changed_events.remove(&event.seq);
-        if self.was_stored(event.seq) {
+        if event.seq < self.stored_events() {
             self.retracted.insert(event.seq, event);
         }
     }
@@ -184,8 +184,13 @@ impl Thread {
         self.row.unsettled && !self.changed_calls.is_empty()
     }
 
-    pub fn was_stored(&self, seq: i32) -> bool {
-        self.stored.as_ref().is_some_and(|stored| seq < stored.next_event)
+    /// Events with a lower index than this were stored before this transaction.
+    pub fn stored_events(&self) -> i32 {
+        self.stored.as_ref().map_or(0, |stored| stored.next_event)
+    }
+
+    pub fn seen_events_mut(&mut self) -> impl Iterator<Item = &mut EventRow> {
+        self.events.values_mut()
     }
 
     pub fn changed_events(&self) -> impl Iterator<Item = &EventRow> {
@@ -209,6 +214,7 @@ fn revised(mut old: EventRow, new: EventRow) -> EventRow {
         return EventRow { thread, seq, turn, kind, at, ..new };
     }
     if old.source == new.source {
+        old.text = None;
         old.more.get_or_insert_default().push(i64::from(new.record) << 16 | i64::from(new.part as u16));
     }
     old

@@ -66,7 +66,7 @@ pub(super) async fn gather(app: &App, found: &[Found]) -> Result<Vec<Evidence>> 
         turns.extend(
             sqlx::query_as::<_, (i32, i32)>("select thread, turn_index from subagents where thread = any($1)")
                 .bind(nested)
-                .fetch_all(&app.db)
+                .fetch_all(&app.lookups)
                 .await?,
         );
     }

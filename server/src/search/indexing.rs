@@ -1,8 +1,12 @@
 //! The keyword index follows the change log. Its cursor is part of each commit, so after a crash it catches up by itself.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
 use axum::http::StatusCode;
+use futures_util::future::BoxFuture;
 use kcap_api::Time;
 use kcap_search::{DESCRIPTION, Document, Place};
 use tokio::{
@@ -79,6 +83,7 @@ pub(crate) async fn index_keywords(app: App) -> Result<()> {
     let mut head = app.head.subscribe();
     // When the oldest uncommitted change was taken, and how much text has been added since.
     let mut uncommitted: Option<(Instant, usize)> = None;
+    let mut merging = None;
     loop {
         progress.taken.send_replace(taken);
         let is_behind = taken < *head.borrow_and_update();
@@ -98,7 +103,10 @@ pub(crate) async fn index_keywords(app: App) -> Result<()> {
         }
         let Some((since, bytes)) = uncommitted else {
             if !is_behind && timeout(WRITER_IDLE, head.changed()).await.is_err() {
-                block_in_place(|| index.stop_writing());
+                tokio::select! {
+                    _ = head.changed() => continue,
+                    rested = rest(&app, &mut merging) => rested?,
+                }
                 let _ = head.changed().await;
             }
             continue;
@@ -119,6 +127,30 @@ pub(crate) async fn index_keywords(app: App) -> Result<()> {
             uncommitted = None;
         }
     }
+}
+
+/// Merges segments, and then gives up the writer. If this is cut short, the merge under way goes on in `merging`.
+async fn rest(app: &App, merging: &mut Option<BoxFuture<'static, kcap_search::Result<()>>>) -> Result<()> {
+    let index = &app.indexes.keywords;
+    loop {
+        if let Some(merge) = merging {
+            let merged = merge.await;
+            *merging = None;
+            index.stop_reading();
+            // Another merge may have taken one of its segments.
+            if merged.inspect_err(|error| tracing::debug!("{error}")).is_err() {
+                break;
+            }
+        }
+        let Some(merge) = block_in_place(|| index.consolidate())? else { break };
+        *merging = Some(Box::pin(merge));
+    }
+    app.indexes.handover.clear();
+    block_in_place(|| {
+        index.stop_writing();
+        kcap_search::memory::release();
+    });
+    Ok(())
 }
 
 /// Empties the index, and logs all of history as changes for it to take, newest session first.
@@ -157,11 +189,7 @@ async fn next_step(app: &App, after: i64) -> Result<Vec<Change>> {
 
 /// Returns how much text was added, or `None` if the changes meant nothing to the index.
 async fn apply(app: &App, step: &[Change]) -> Result<Option<usize>> {
-    let adds_events =
-        |change: &Change| matches!(change.kind, ChangeKind::Appended | ChangeKind::Revised | ChangeKind::Reindex);
-    let span = |change: &Change| Span { thread: change.thread, first: change.first_event, last: change.last_event };
-    let spans: Vec<Span> = step.iter().filter(|change| adds_events(change)).map(span).collect();
-    let mut events = events::read(app, &spans, &[]).await?.into_iter().peekable();
+    let mut documents = documents(app, step).await?;
     let described: Vec<i32> =
         step.iter().filter(|change| change.kind == ChangeKind::Described).map(|change| change.session).collect();
     let descriptions = descriptions(app, &described).await?;
@@ -169,10 +197,9 @@ async fn apply(app: &App, step: &[Change]) -> Result<Option<usize>> {
     let (index, mut bytes) = (&app.indexes.keywords, 0);
     block_in_place(|| {
         for change in step {
-            let indexes = change.first_event..=change.last_event;
             match change.kind {
                 ChangeKind::Revised | ChangeKind::Retracted => {
-                    indexes.clone().try_for_each(|event| index.remove(change.thread, event))?
+                    (change.first_event..=change.last_event).try_for_each(|event| index.remove(change.thread, event))?
                 }
                 ChangeKind::Cleared | ChangeKind::Deleted => {
                     index.remove_session(change.session)?;
@@ -189,17 +216,37 @@ async fn apply(app: &App, step: &[Change]) -> Result<Option<usize>> {
                 }
                 ChangeKind::Appended | ChangeKind::Reindex | ChangeKind::Session => {}
             }
-            for wanted in indexes.filter(|_| adds_events(change)) {
-                if let Some(found) =
-                    events.next_if(|found| (found.thread, found.event.index) == (change.thread, wanted))
-                {
-                    bytes += found.event.text.len();
-                    index.add(document(found))?;
-                }
+            for document in added(change).filter_map(|event| documents.get_mut(&(change.thread, event))?.pop()) {
+                bytes += document.text.len();
+                index.add(document)?;
             }
         }
         Ok(step.iter().any(|change| change.kind != ChangeKind::Session).then_some(bytes))
     })
+}
+
+/// The indexes of the events that a change adds to the index.
+fn added(change: &Change) -> impl Iterator<Item = i32> {
+    let adds = matches!(change.kind, ChangeKind::Appended | ChangeKind::Revised | ChangeKind::Reindex);
+    (change.first_event..=change.last_event).filter(move |_| adds)
+}
+
+/// By thread and index, a document for each time that the changes add an event.
+async fn documents(app: &App, step: &[Change]) -> Result<HashMap<(i32, i32), Vec<Document>>> {
+    let (mut found, mut missing) = (Vec::new(), Vec::<Span>::new());
+    for (thread, index) in step.iter().flat_map(|change| added(change).map(|index| (change.thread, index))) {
+        match (app.indexes.handover.take(thread, index), missing.last_mut()) {
+            (Some(document), _) => found.push(document),
+            (None, Some(span)) if (span.thread, span.last + 1) == (thread, index) => span.last = index,
+            (None, _) => missing.push(Span::one(thread, index)),
+        }
+    }
+    found.extend(events::read(app, &missing, &[]).await?.into_iter().map(document));
+    let mut documents = HashMap::<_, Vec<_>>::new();
+    for document in found {
+        documents.entry((document.place.thread, document.place.index)).or_default().push(document);
+    }
+    Ok(documents)
 }
 
 fn document(Located { session, thread, event, .. }: Located) -> Document {

@@ -3,6 +3,7 @@
 mod answer;
 mod context;
 mod embedding;
+mod handover;
 mod hits;
 mod indexing;
 mod meaning;
@@ -25,6 +26,7 @@ use crate::{ApiError, App, Result, Settings};
 
 pub(crate) struct Indexes {
     pub keywords: KeywordIndex,
+    pub handover: handover::Handover,
     progress: indexing::Progress,
     meaning: meaning::Meaning,
 }
@@ -33,6 +35,7 @@ impl Indexes {
     pub fn open(settings: &Settings) -> Result<Self> {
         Ok(Self {
             keywords: KeywordIndex::open(&settings.index_dir)?,
+            handover: Default::default(),
             progress: Default::default(),
             meaning: meaning::Meaning::new(settings),
         })
@@ -54,6 +57,7 @@ pub async fn pending(app: &App) -> Result<Pending> {
 /// Removes every trace of deleted text from both indexes.
 pub(crate) async fn purge(app: &App) -> Result<()> {
     settle(app).await?;
+    app.indexes.handover.clear();
     block_in_place(|| app.indexes.keywords.purge())?;
     drop_unused_vectors(app, true).await
 }

@@ -1,19 +1,17 @@
-//! Reading events: their rows, and their text from the records that the rows cite.
+//! Reading events, alone or as a page of a thread.
 
-use std::collections::HashMap;
-
-use kcap_api::{
-    Action, AgentId, Event, EventKind, Outcome, Time, Transcript, TranscriptQuery, Vendor,
-    ingest::{MAX_RECORD_BYTES, Oversize},
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
 };
+use kcap_api::{Action, AgentId, Event, EventKind, Outcome, Time, Transcript, TranscriptQuery};
 use kcap_transcript::Body;
 
-use super::SessionRef;
-use crate::{
-    ApiError, App, Result,
-    app::crunch,
-    archive::{self, Records},
+use super::{
+    SessionRef,
+    bodies::{self, Citation, Shown},
 };
+use crate::{ApiError, App, Result, app::crunch};
 
 /// How many events to read at a time when going through a whole thread.
 pub const PAGE: i32 = 500;
@@ -50,9 +48,7 @@ pub struct Located {
 #[derive(sqlx::FromRow)]
 struct Row {
     session: i32,
-    thread: i32,
     agent_id: Option<AgentId>,
-    vendor: Vendor,
     seq: i32,
     turn: i32,
     kind: EventKind,
@@ -62,28 +58,36 @@ struct Row {
     action: Option<Action>,
     label: Option<String>,
     invocation: Option<i32>,
-    source: i32,
-    record: i32,
-    part: i16,
-    more: Option<Vec<i64>>,
+    #[sqlx(flatten)]
+    cited: Citation,
     spill: Option<String>,
     outcome: Option<(i32, bool, i64)>,
 }
 
-impl Row {
-    /// The `(record, part)` of each piece of its text.
-    fn citations(&self) -> impl Iterator<Item = (i32, u16)> {
-        let more = self.more.iter().flatten().map(|packed| ((packed >> 16) as i32, *packed as u16));
-        std::iter::once((self.record, self.part as u16)).chain(more)
-    }
-}
-
 /// The events in `spans`, in that order; only those of the given kinds, if any are given.
 pub async fn read(app: &App, spans: &[Span], kinds: &[EventKind]) -> Result<Vec<Located>> {
+    read_through(app, spans, kinds, None).await
+}
+
+/// Reads each batch of spans as [`read`] does, the next ones on other cores while the caller deals with the last.
+pub fn read_ahead(
+    app: &App,
+    batches: Vec<Vec<Span>>,
+    kinds: &'static [EventKind],
+) -> BoxStream<'static, Result<Vec<Located>>> {
+    let app = app.clone();
+    let start = move |spans: Vec<Span>| {
+        let app = app.clone();
+        tokio::spawn(async move { read(&app, &spans, kinds).await })
+    };
+    stream::iter(batches).map(start).buffered(3).map(|read| read?).boxed()
+}
+
+async fn read_through(app: &App, spans: &[Span], kinds: &[EventKind], shown: Option<&Shown>) -> Result<Vec<Located>> {
     if spans.is_empty() {
         return Ok(Vec::new());
     }
-    let mut db = app.db.acquire().await?;
+    let mut db = app.lookups.acquire().await?;
     let rows: Vec<Row> = sqlx::query_as(
         "select e.thread, e.seq, e.turn, e.kind, e.at, e.is_error, e.tool, e.action, e.label, e.invocation, e.source, e.record,
                 e.part, e.more, e.spill, t.session, t.agent_id, (select vendor from sources where id = e.source) as vendor,
@@ -103,77 +107,26 @@ pub async fn read(app: &App, spans: &[Span], kinds: &[EventKind]) -> Result<Vec<
     .bind(kinds.iter().map(<&str>::from).collect::<Vec<_>>())
     .fetch_all(&mut *db)
     .await?;
-    if rows.is_empty() {
-        return Ok(Vec::new());
-    }
-    let cited = rows.iter().flat_map(|row| row.citations().map(|(record, _)| (row.source, record))).collect();
-    let mut reader = BodyReader { records: Records::fetch(&mut *db, cited).await?, parts: HashMap::new(), last: None };
+    let known: Vec<Option<Body>> = rows.iter().map(|row| shown?.get(&row.cited)).collect();
+    let unknown = rows.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(row, _)| &row.cited).collect();
+    let mut reader = bodies::Reader::fetch(&mut db, unknown).await?;
     drop(db);
-    let mut bodies =
-        crunch(reader.records.bytes(), || rows.iter().map(|row| reader.body(row)).collect::<Result<Vec<_>>>())?;
+    let mut bodies = crunch(reader.records.bytes(), || {
+        let mut read =
+            |cited| reader.body(cited).inspect(|body| shown.iter().for_each(|shown| shown.keep(cited, body)));
+        rows.iter()
+            .zip(known)
+            .map(|(row, known)| known.map_or_else(|| read(&row.cited), Ok))
+            .collect::<Result<Vec<_>>>()
+    })?;
     for (row, body) in rows.iter().zip(&mut bodies) {
         if let Some(name) = &row.spill
-            && let Some(text) = spilled(app, row.session, name).await?
+            && let Some(text) = bodies::spilled(app, row.session, name).await?
         {
             body.text = text;
         }
     }
     Ok(rows.into_iter().zip(bodies).map(|(row, body)| locate(row, body)).collect())
-}
-
-struct BodyReader {
-    records: Records,
-    /// The `(source, record)` that was decoded last, and those of its bodies that have not been taken.
-    last: Option<(i32, i32)>,
-    parts: HashMap<u16, Body>,
-}
-
-impl BodyReader {
-    fn body(&mut self, row: &Row) -> Result<Body> {
-        let mut whole: Option<Body> = None;
-        for (record, part) in row.citations() {
-            if self.last != Some((row.source, record)) || !self.parts.contains_key(&part) {
-                let bodies =
-                    self.records.get(row.source, record)?.map(|text| bodies(&row.vendor, text)).unwrap_or_default();
-                (self.last, self.parts) = (Some((row.source, record)), (0..).zip(bodies).collect());
-            }
-            let body = self.parts.remove(&part).unwrap_or_default();
-            match &mut whole {
-                Some(whole) => whole.text.push_str(&body.text),
-                None => whole = Some(body),
-            }
-        }
-        Ok(whole.unwrap_or_default())
-    }
-}
-
-fn bodies(vendor: &Vendor, record: &str) -> Vec<Body> {
-    let Some(Oversize { kcap_oversize_bytes: bytes }) = Oversize::read(record) else {
-        return kcap_transcript::bodies(vendor, record);
-    };
-    let text = format!(
-        "[A record of {bytes} bytes was left out here: kcap keeps records of up to {} MiB.]",
-        MAX_RECORD_BYTES >> 20
-    );
-    vec![Body { text, ..Body::default() }]
-}
-
-/// The text of a tool result that its agent put in a file.
-async fn spilled(app: &App, session: i32, name: &str) -> Result<Option<String>> {
-    let sql = "select id, records - position from sources
-               where session = $1 and kind = 'spill' and position > 0 and right(key, length($2) + 1) = '/' || $2 order by id desc";
-    let Some((source, record)) =
-        sqlx::query_as::<_, (i32, i32)>(sql).bind(session).bind(name).fetch_optional(&app.db).await?
-    else {
-        return Ok(None);
-    };
-    let (mut walk, mut text) = (archive::Walk { source, record }, String::new());
-    while let Some(blocks) = walk.next(&app.db).await? {
-        for block in &blocks {
-            text.extend(block.unpack()?.lines().filter_map(|record| serde_json::from_str::<String>(record).ok()));
-        }
-    }
-    Ok(Some(text))
 }
 
 fn locate(row: Row, body: Body) -> Located {
@@ -203,10 +156,10 @@ fn locate(row: Row, body: Body) -> Located {
         images: body.images,
         full_length: None,
     };
-    Located { session: row.session, thread: row.thread, whole_target, event }
+    Located { session: row.session, thread: row.cited.thread, whole_target, event }
 }
 
-/// The events in `spans`, each cut to `max_bytes` if that is given.
+/// The events in `spans` for somebody to look at, each cut to `max_bytes` if that is given.
 pub async fn read_shortened(app: &App, spans: &[Span], max_bytes: Option<usize>) -> Result<Vec<Event>> {
     let shorten = |Located { mut event, .. }| {
         let Some(most) = max_bytes else { return event };
@@ -219,7 +172,7 @@ pub async fn read_shortened(app: &App, spans: &[Span], max_bytes: Option<usize>)
         }
         event
     };
-    Ok(read(app, spans, &[]).await?.into_iter().map(shorten).collect())
+    Ok(read_through(app, spans, &[], Some(&app.shown)).await?.into_iter().map(shorten).collect())
 }
 
 /// The row id of a session's thread, and one more than its last index.

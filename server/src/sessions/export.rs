@@ -2,7 +2,7 @@
 
 use std::io;
 
-use futures_util::Stream;
+use futures_util::{Stream, TryStreamExt};
 use kcap_api::{Export, ExportFormat, Session};
 use tokio::sync::mpsc;
 
@@ -101,9 +101,11 @@ impl Download {
             if !is_json {
                 self.send(markdown::thread(&thread)).await?;
             }
-            for page in Span::pages(thread.id, thread.next_event) {
+            let pages = Span::pages(thread.id, thread.next_event).map(|page| vec![page]).collect();
+            let mut pages = events::read_ahead(app, pages, &[]);
+            while let Some(page) = pages.try_next().await? {
                 let mut piece = String::new();
-                for found in events::read(app, &[page], &[]).await? {
+                for found in page {
                     if is_json {
                         piece.extend([std::mem::replace(&mut separator, ","), &serde_json::to_string(&found.event)?]);
                     } else {

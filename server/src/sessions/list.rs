@@ -80,7 +80,7 @@ impl From<Row> for Session {
 async fn rows(app: &App, ids: &[i32]) -> Result<Vec<Row>> {
     let sql =
         "select s.* from unnest($1::integer[]) w (id), lateral (select * from session_view where id = w.id offset 0) s";
-    Ok(sqlx::query_as(sql).bind(ids).fetch_all(&app.db).await?)
+    Ok(sqlx::query_as(sql).bind(ids).fetch_all(&app.lookups).await?)
 }
 
 /// The sessions with these row ids, without any that has been deleted.
@@ -106,19 +106,38 @@ pub async fn list(app: &App, asked: SessionQuery) -> Result<SessionPage> {
     };
     let (limit, offset) =
         (query.limit.unwrap_or(20).clamp(0, 10_000), query.offset.unwrap_or(0).clamp(0, i32::MAX.into()));
-    // Choosing ids first keeps the sort narrow, and lets the planner skip the joins that it does not need.
-    let mut sql = QueryBuilder::new("select count(*), (array_agg(s.id order by ");
-    sql.push(order(&query)).push("))[").push_bind(offset as i32 + i32::from(offset < i32::MAX.into())).push(":");
-    sql.push_bind((offset + limit).min(i32::MAX.into()) as i32).push("] from session_view s where s.listed");
-    push_conditions(&mut sql, &query);
-    let (total, ids): (i64, Option<Vec<i32>>) = sql.build_query_as().fetch_one(&app.db).await?;
-    let items = rows(app, &ids.unwrap_or_default()).await?.into_iter().map(Session::from).collect();
+    let mut conditions = QueryBuilder::new("");
+    push_conditions(&mut conditions, &query);
+    let is_plain = conditions.sql().as_str().is_empty() && order(&query) == order(&SessionQuery::default());
+    let (total, ids) =
+        if is_plain { latest(app, offset, limit).await? } else { chosen(app, &query, offset, limit).await? };
+    let items = rows(app, &ids).await?.into_iter().map(Session::from).collect();
 
     let next = SessionQuery { offset: Some(offset + limit), cursor: None, ..query };
     let has_more = limit > 0 && offset + limit < total;
     let form = has_more.then(|| serde_urlencoded::to_string(&next)).transpose().map_err(ApiError::internal)?;
     let next_cursor = form.map(|form| BASE64_URL_SAFE_NO_PAD.encode(form));
     Ok(SessionPage { items, total, limit, offset, since: next.since, until: next.until, next_cursor })
+}
+
+/// How many sessions there are, and a page of their ids in the usual order. It reads no further than that page.
+async fn latest(app: &App, offset: i64, limit: i64) -> Result<(i64, Vec<i32>)> {
+    let sql = "select (select count(*) from sessions where listed), array(
+                   (select id from (select * from session_view where listed and active offset 0) s order by last_activity_at desc, id desc)
+                   union all
+                   (select id from session_view where listed and active is not true order by last_activity_at desc, id desc)
+                   offset $1 limit $2)";
+    Ok(sqlx::query_as(sql).bind(offset).bind(limit).fetch_one(&app.lookups).await?)
+}
+
+/// How many sessions a query picks out, and a page of their ids.
+async fn chosen(app: &App, query: &SessionQuery, offset: i64, limit: i64) -> Result<(i64, Vec<i32>)> {
+    // Choosing ids first keeps the sort narrow, and lets the planner skip the joins that it does not need.
+    let mut sql = QueryBuilder::new("select count(*), coalesce((array_agg(s.id order by ");
+    sql.push(order(query)).push("))[").push_bind(offset as i32 + i32::from(offset < i32::MAX.into())).push(":");
+    sql.push_bind((offset + limit).min(i32::MAX.into()) as i32).push("], '{}') from session_view s where s.listed");
+    push_conditions(&mut sql, query);
+    Ok(sql.build_query_as().fetch_one(&app.db).await?)
 }
 
 fn order(query: &SessionQuery) -> String {

@@ -1,6 +1,7 @@
 //! Reading sessions, and the few things that a person changes about one.
 
 mod annotate;
+mod bodies;
 mod delete;
 pub mod events;
 mod export;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 pub use annotate::{annotate, set_title};
 use axum::http::StatusCode;
+pub(crate) use bodies::Shown;
 pub use delete::{delete, erase};
 pub use events::transcript;
 pub use export::export;
@@ -46,7 +48,7 @@ pub struct SessionRef {
 
 /// Finds a session by its id, with or without dashes, or by a prefix that only one has.
 pub async fn find(app: &App, typed: &str) -> Result<SessionRef> {
-    find_in(&app.db, typed).await
+    find_in(&app.lookups, typed).await
 }
 
 /// Finds the session that an agent says it is in. One that has only just started may not be recorded yet.

@@ -1,17 +1,22 @@
 //! A session's prompts, replies, edits and failures, without the rest.
 
+use std::collections::{HashMap, HashSet};
+
+use futures_util::TryStreamExt;
 use kcap_api::{
     EditKind, EventKind, RecapEntry, RecapKind, RepoRecap, SessionQuery, Summary, ToolError, text::counted,
 };
 
 use super::{
     SessionRef,
-    events::{self, Span},
+    events::{self, Located, Span},
 };
 use crate::{App, Result};
 
 /// A failure's cause is usually at one end of its output.
 const ERROR_END_BYTES: usize = 1000;
+/// Scattered events take a block each, so fewer are read at a time than a page has.
+const AT_ONCE: usize = 100;
 
 /// The session and, with `chain`, those that it was forked from or continues, oldest first.
 pub async fn chain_of(app: &App, session: &SessionRef, chain: bool) -> Result<Vec<SessionRef>> {
@@ -48,7 +53,9 @@ fn whats_done(summary: &Summary) -> String {
 }
 
 pub async fn recap(app: &App, session: &SessionRef, chain: bool) -> Result<Vec<RecapEntry>> {
-    const KINDS: [EventKind; 3] = [EventKind::UserMessage, EventKind::AssistantMessage, EventKind::ToolInvocation];
+    let told =
+        "select seq from events where thread = $1 and seq >= $2 and kind in ('user_message', 'assistant_message')
+                union select seq from edits where thread = $1 and seq >= $2 order by seq";
     let mut entries = Vec::new();
     for (place, session) in chain_of(app, session, chain).await?.iter().enumerate() {
         let summary = super::summary(app, session).await?;
@@ -69,8 +76,12 @@ pub async fn recap(app: &App, session: &SessionRef, chain: bool) -> Result<Vec<R
         entries.extend(plan.map(|content| RecapEntry { kind: RecapKind::Plan, content, ..head.clone() }));
         for thread in super::threads(app, session).await? {
             let already_told = if place > 0 && thread.agent_id.is_none() { summary.inherited_events } else { 0 };
-            for page in Span::pages(thread.id, thread.next_event) {
-                for event in events::read(app, &[page], &KINDS).await?.into_iter().map(|found| found.event) {
+            let told: Vec<i32> = sqlx::query_scalar(told).bind(thread.id).bind(already_told).fetch_all(&app.db).await?;
+            let pages =
+                told.chunks(AT_ONCE).map(|page| page.iter().map(|&index| Span::one(thread.id, index)).collect());
+            let mut pages = events::read_ahead(app, pages.collect(), &[]);
+            while let Some(page) = pages.try_next().await? {
+                for event in page.into_iter().map(|found| found.event) {
                     let mut add = |kind, content, file_path| {
                         let (session_id, agent_id, agent_type) =
                             (head.session_id.clone(), thread.agent_id.clone(), thread.agent_type.clone());
@@ -85,7 +96,7 @@ pub async fn recap(app: &App, session: &SessionRef, chain: bool) -> Result<Vec<R
                         });
                     };
                     match event.kind {
-                        _ if event.index < already_told || event.outcome.is_some_and(|outcome| outcome.is_error) => {}
+                        _ if event.outcome.is_some_and(|outcome| outcome.is_error) => {}
                         EventKind::UserMessage => add(RecapKind::UserPrompt, event.text, None),
                         EventKind::AssistantMessage => add(RecapKind::AssistantText, event.text, None),
                         _ => event.edits.into_iter().for_each(|edit| {
@@ -122,23 +133,25 @@ pub async fn errors(app: &App, session: &SessionRef, chain: bool) -> Result<Vec<
                from threads t left join (select * from subagents where session = $1) g on g.thread = t.id,
                lateral (select * from events where thread = t.id and is_error and kind <> 'tool_invocation' offset 0) e
                where t.session = $1 order by e.at, e.seq";
-    let (mut errors, mut told) = (Vec::new(), std::collections::HashSet::new());
+    let (mut errors, mut told) = (Vec::new(), HashSet::new());
     for session in chain_of(app, session, chain).await? {
         let mut rows: Vec<(i32, i32, i64, i32, Option<String>)> =
             sqlx::query_as(sql).bind(session.id).fetch_all(&app.db).await?;
         rows.retain(|row| !told.contains(&row.2));
         told.extend(rows.iter().map(|row| row.2));
-        for page in rows.chunks(events::PAGE as usize) {
-            let spans: Vec<_> = page.iter().map(|row| Span::one(row.0, row.1)).collect();
-            for (found, (.., turn_index, target)) in events::read(app, &spans, &[]).await?.into_iter().zip(page) {
-                let event = found.event;
+        let pages = rows.chunks(AT_ONCE).map(|page| page.iter().map(|row| Span::one(row.0, row.1)).collect());
+        let mut pages = events::read_ahead(app, pages.collect(), &[]);
+        let mut places: HashMap<_, _> = rows.into_iter().map(|row| ((row.0, row.1), (row.3, row.4))).collect();
+        while let Some(page) = pages.try_next().await? {
+            for Located { thread, event, .. } in page {
+                let (turn_index, target) = places.remove(&(thread, event.index)).unwrap_or_default();
                 errors.push(ToolError {
                     session_id: session.session_id.clone(),
                     agent_id: event.agent_id,
                     event_number: event.index,
-                    turn_index: *turn_index,
+                    turn_index,
                     tool_name: event.tool,
-                    target: target.clone(),
+                    target,
                     error: kcap_api::text::both_ends(&event.text, ERROR_END_BYTES).into_owned(),
                     timestamp: event.timestamp,
                 });
