@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, fs, io::ErrorKind};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use kcap_api::Repo;
 use serde::{Deserialize, Serialize};
 use toml_edit::DocumentMut;
 
@@ -31,6 +32,10 @@ pub struct Config {
     pub disable_nextwork_nudge: bool,
     /// Empty for the default set.
     pub mcp_groups: Vec<String>,
+    /// Whether the server may run agents. Unset, it may unless other machines can reach it.
+    pub hosting: Option<bool>,
+    pub hosting_max_live: Option<u16>,
+    pub hosting_idle_minutes: Option<u16>,
     pub cwd_remap: Vec<Remap>,
     pub profiles: BTreeMap<String, Profile>,
 }
@@ -53,7 +58,7 @@ pub struct Profile {
 impl Config {
     /// A misspelt key is an error: passing over `exluded_paths` would record what its user meant to keep out.
     pub fn load(paths: &Paths) -> Result<Self> {
-        toml::from_str(&read(paths)?).with_context(|| invalid(paths))
+        Self::parse(&read(paths)?).with_context(|| invalid(paths))
     }
 
     /// Changes the file, keeping its comments and layout. A change that would make it invalid is refused.
@@ -61,10 +66,45 @@ impl Config {
         let mut document: DocumentMut = read(paths)?.parse().with_context(|| invalid(paths))?;
         change(&mut document)?;
         let text = document.to_string();
-        let config = toml::from_str(&text).with_context(|| invalid(paths))?;
-        write_private(&paths.config_file(), text)?;
+        let config =
+            Self::parse(&text).with_context(|| format!("{} is left as it was", paths.config_file().display()))?;
+        // A link into somebody's dotfiles stays a link.
+        write_private(&paths.config_file().canonicalize().unwrap_or_else(|_| paths.config_file()), text)?;
         Ok(config)
     }
+
+    /// Refuses what only a shell would understand, since as a name it would match nothing and keep nothing out.
+    fn parse(text: &str) -> Result<Self> {
+        let config: Self = toml::from_str(text)?;
+        for folder in config.excluded_paths.iter().chain(&config.allowed_paths) {
+            ensure!(!folder.trim().is_empty(), "a folder's name is empty");
+            ensure!(
+                !folder.contains('*') && !folder.starts_with('$'),
+                "{folder:?} is not a folder: write it without wildcards or variables, such as ~/private, which covers \
+                 all that is under it"
+            );
+        }
+        for Remap { from, to } in &config.cwd_remap {
+            ensure!(!from.trim().is_empty() && !to.trim().is_empty(), "a rule of cwd_remap has an empty folder");
+        }
+        for repo in config.excluded_repos.iter().chain(&config.allowed_repos) {
+            repository(repo)?;
+        }
+        Ok(config)
+    }
+}
+
+/// A repository as the lists take it. A bare name or a wildcard would match nothing, and so keep nothing out.
+pub fn repository(name: &str) -> Result<String> {
+    let parts: Vec<_> = name.trim().trim_end_matches('/').split('/').collect();
+    let starts_with_host = parts.len() > 2 && parts[0].contains('.');
+    let is_plain = parts.len() > 1 && !starts_with_host && !parts.contains(&"");
+    ensure!(
+        !name.contains('*') && (is_plain || Repo::from_remote(name).is_some()),
+        "{name:?} is not a repository: write owner/name, local~/folder or a remote's address, as `kcap import --discover` \
+         shows them"
+    );
+    Ok(name.to_owned())
 }
 
 fn read(paths: &Paths) -> Result<String> {

@@ -7,10 +7,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use kcap_api::text::counted;
 use serde_json::{Value, json};
 use toml_edit::{Array, Item};
 
-use crate::{config::Config, output, paths::Paths, recorder::rules::typed};
+use crate::{config::Config, output, paths::Paths, recorder::rules::typed, show};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,6 +54,13 @@ impl Args {
                     document[&key] = item;
                     Ok(())
                 })?;
+                if key == "retention_days" && config.retention_days > 0 {
+                    show::note(format_args!(
+                        "Within an hour, sessions that have been silent for over {} are deleted for good, unless starred. \
+                         `kcap config unset retention_days` keeps them.",
+                        counted(i64::from(config.retention_days), "day")
+                    ));
+                }
                 setting(&config, &key)?
             }
             Command::Unset { key } => {
@@ -90,26 +98,27 @@ fn setting(config: &Config, key: &str) -> Result<(Value, String)> {
 }
 
 fn parse(paths: &Paths, key: &str, values: &[String]) -> Result<Item> {
-    let (default, _) = setting(&Config::default(), key)?;
+    setting(&Config::default(), key)?;
+    let takes = |sample: Value| serde_json::from_value::<Config>(json!({ key: sample })).is_ok();
     ensure!(key != "cwd_remap", "change cwd_remap with `kcap remap`");
     ensure!(!key.starts_with("profile"), "change profiles with `kcap profile` and `kcap use`");
     // The saved tokens would go to the new address.
     ensure!(key != "server_url", "choose the server with `kcap setup --local` or `kcap setup --server-url URL`");
-    if default.is_array() {
+    if takes(json!([])) {
         let items = values.iter().flat_map(|value| value.split(',')).map(str::trim).filter(|item| !item.is_empty());
         let written = |item| if key.ends_with("_paths") { absolute(paths, item) } else { Ok(str::to_owned(item)) };
         return Ok(toml_edit::value(items.map(written).collect::<Result<Array>>()?));
     }
     let [value] = values else { bail!("{key} takes one value") };
-    Ok(toml_edit::value(match default {
-        Value::Bool(_) => {
-            value.to_lowercase().parse::<bool>().ok().with_context(|| format!("{key} is true or false"))?.into()
-        }
-        Value::Number(_) => {
-            i64::from(value.parse::<u16>().ok().with_context(|| format!("{key} is a whole number"))?).into()
-        }
-        _ => toml_edit::Value::from(value),
-    }))
+    if takes(json!(true)) {
+        return match value.to_lowercase().as_str() {
+            "true" | "on" | "yes" => Ok(toml_edit::value(true)),
+            "false" | "off" | "no" => Ok(toml_edit::value(false)),
+            _ => bail!("{key} is true or false"),
+        };
+    }
+    let number = value.parse::<u16>().ok().with_context(|| format!("{key} is a whole number up to {}", u16::MAX))?;
+    Ok(toml_edit::value(i64::from(number)))
 }
 
 /// A relative folder would match no session, and so keep nothing out.

@@ -14,6 +14,7 @@ use crate::{
     output,
     paths::Paths,
     recorder::rules::{expand, resolve, typed},
+    show,
 };
 
 #[derive(clap::Args)]
@@ -32,17 +33,24 @@ impl Args {
             heading: "Nothing is recorded under:",
             if_empty: "No folder is ignored.",
         };
-        self.change.apply(paths, &list)
+        let is_adding = !self.change.remove && !self.change.folders.is_empty();
+        let code = self.change.apply(paths, &list)?;
+        if is_adding {
+            show::note(
+                "What is stored stays: `kcap sessions --all --repo FOLDER` lists it, and `kcap disable` deletes it.",
+            );
+        }
+        Ok(code)
     }
 }
 
 #[derive(clap::Args)]
 pub struct FolderChange {
-    /// The folders to add
-    #[arg(value_name = "FOLDER", required_unless_present = "list")]
+    /// The folders to add. With none, the list is shown
+    #[arg(value_name = "FOLDER")]
     folders: Vec<PathBuf>,
     /// Take the folders off the list instead
-    #[arg(long)]
+    #[arg(long, requires = "folders")]
     remove: bool,
     /// Show the list
     #[arg(long, conflicts_with_all = ["folders", "remove"])]
@@ -61,7 +69,7 @@ pub struct FolderList {
 
 impl FolderChange {
     pub fn apply(self, paths: &Paths, list: &FolderList) -> Result<ExitCode> {
-        let config = if self.list {
+        let config = if self.list || self.folders.is_empty() {
             Config::load(paths)?
         } else {
             Config::edit(paths, |settings| {
@@ -93,7 +101,7 @@ impl FolderChange {
             } else if !is_listed {
                 entries.push(folder.to_str().with_context(|| format!("{} is not UTF-8", folder.display()))?);
                 if !folder.is_dir() {
-                    eprintln!("note: there is no folder {} yet", output::safe(&folder.to_string_lossy()));
+                    show::note(format_args!("There is no folder {} yet.", folder.display()));
                 }
             }
         }

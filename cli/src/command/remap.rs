@@ -6,7 +6,7 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use toml_edit::{ArrayOfTables, Item, Table, value};
 
 use crate::{
@@ -17,25 +17,22 @@ use crate::{
         remap::WILDCARD,
         rules::{expand, typed},
     },
+    show,
 };
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kcap remap ~/dev/old-name ~/dev/new-name
-  kcap remap '~/dev/app/worktrees/*' ~/dev/app
-
-Run `kcap import` afterwards to move the sessions that are already stored.")]
+  kcap remap '~/dev/app/worktrees/*' ~/dev/app")]
 pub struct Args {
     /// The folder that sessions recorded. One part of it may be a quoted *, which matches any one name
-    #[arg(required_unless_present = "list")]
     from: Option<PathBuf>,
     /// Where it is now
-    #[arg(required_unless_present_any = ["list", "remove"])]
     to: Option<PathBuf>,
     /// Drop the rule for FROM
-    #[arg(long, conflicts_with = "to")]
+    #[arg(long, conflicts_with = "to", requires = "from")]
     remove: bool,
-    /// Show the rules
+    /// Show the rules, as it does with no folder
     #[arg(long, conflicts_with_all = ["from", "remove"])]
     list: bool,
     /// Print the rules as JSON
@@ -51,9 +48,13 @@ impl Args {
             rules.retain(|rule| expand(&rule.from, &paths.home) != from);
             match &self.to {
                 Some(to) => rules.push(rule(&from, &typed(to, &paths.home)?)?),
+                None if !self.remove => bail!("say where it is now: `kcap remap FROM TO`"),
                 None => ensure!(rules.len() < before, "no rule is for {}; --list shows them", from.display()),
             }
             save(paths, &rules)?;
+            show::note(
+                "Stored sessions follow in a moment; those of an agent that is not wired, with `kcap import --all`.",
+            );
         }
         if self.json {
             output::json(&serde_json::json!({"cwd_remap": rules}))?;
@@ -73,6 +74,9 @@ fn rule(from: &Path, to: &Path) -> Result<Remap> {
         |path: &Path| path.to_str().map(str::to_owned).with_context(|| format!("{} is not UTF-8", path.display()));
     let rule = Remap { from: text(from)?, to: text(to)? };
     ensure!(!rule.to.contains(WILDCARD), "TO cannot hold a *; a rule already carries everything under FROM along");
+    if !to.is_dir() {
+        show::note(format_args!("There is no folder {} yet.", to.display()));
+    }
     let (stars, whole) = (rule.from.matches(WILDCARD).count(), from.iter().filter(|&part| part == WILDCARD).count());
     ensure!(
         stars <= 1 && stars == whole,

@@ -49,3 +49,35 @@ fn file_with_a_bom_and_crlf_reads_as_the_clean_one() {
     kcap.run(&["config", "set", "allowed_repos", "c/d"]);
     assert_eq!(kcap.run(&["config", "get", "excluded_repos"]), "a/b\n");
 }
+
+#[test]
+fn an_exclusion_that_could_match_nothing_is_refused() {
+    let kcap = Installation::bare();
+    for repo in ["diary", "me/*", "github.com/me/diary", "/work/diary"] {
+        assert!(kcap.fail(&["config", "set", "excluded_repos", repo]).contains("owner/name"), "{repo}");
+        assert!(kcap.fail(&["import", "--all", "--yes", "--skip-repo", repo]).contains("owner/name"), "{repo}");
+    }
+    kcap.run(&["config", "set", "excluded_repos", "me/diary,local~/notes,group/team/app,git@example.com:me/taxes.git"]);
+    assert!(kcap.fail(&["ignore", "private/*"]).contains("without wildcards"));
+    assert_eq!(kcap.run(&["ignore"]), "No folder is ignored.\n");
+    for (text, cause) in [
+        ("excluded_paths = ['$HOME/private']", "variables"),
+        ("allowed_paths = ['']", "is empty"),
+        ("cwd_remap = [{ from = '/old', to = '' }]", "empty folder"),
+    ] {
+        kcap.write(FILE, text);
+        assert!(kcap.fail(&["config", "show"]).contains(cause), "{text}");
+    }
+}
+
+#[test]
+fn settings_that_are_a_link_stay_one() {
+    let kcap = Installation::bare();
+    let (kept, link) = (kcap.write("dotfiles/kcap.toml", ""), kcap.write(FILE, ""));
+    fs::remove_file(&link).unwrap();
+    std::os::unix::fs::symlink(&kept, &link).unwrap();
+    kcap.run(&["config", "set", "hosting", "off"]);
+    kcap.run(&["config", "set", "hosting_max_live", "3"]);
+    assert!(link.is_symlink());
+    assert_eq!(fs::read_to_string(kept).unwrap(), "hosting = false\nhosting_max_live = 3\n");
+}
