@@ -34,7 +34,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(self.show(paths))
+        super::block_on(self.show(paths))
     }
 
     async fn show(self, paths: &Paths) -> Result<ExitCode> {

@@ -1,16 +1,17 @@
 //! `kcap disable`.
 
-use std::{
-    io::{self, IsTerminal},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use dialoguer::Confirm;
+use anyhow::{Context, Result, ensure};
 use kcap_api::{Deleted, Session, SessionId, status::Scope, text::counted};
 use reqwest::Method;
 
-use crate::{client::Client, current, output, paths::Paths, show};
+use crate::{
+    client::Client,
+    current, output,
+    paths::Paths,
+    show::{self, ask},
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "This cannot be undone. The agent's own files are left as they are.
@@ -31,10 +32,15 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        // The session that an agent runs this in is plain to see. An id may be a slip that matches another.
+        ensure!(
+            self.yes || self.session.is_none() || ask::is_possible(),
+            "this deletes the session for good, and there is no terminal to confirm on; add --yes"
+        );
         let mut id = current::session_or_refuse(self.session)?;
         let client = Client::new(paths, Scope::Owner).context("nothing was deleted")?;
         super::block_on(async {
-            if !self.yes && io::stdin().is_terminal() {
+            if !self.yes && ask::is_possible() {
                 let Some(confirmed) = confirm(&client, id).await? else {
                     show::note("Nothing was deleted.");
                     return Ok(ExitCode::FAILURE);
@@ -70,5 +76,5 @@ async fn confirm(client: &Client, id: SessionId) -> Result<Option<SessionId>> {
         }
         Err(error) => return Err(error),
     };
-    Ok(Confirm::new().with_prompt(question).default(false).wait_for_newline(true).interact()?.then_some(id))
+    Ok(ask::confirm(&question, false)?.then_some(id))
 }

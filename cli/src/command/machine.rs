@@ -16,7 +16,7 @@ use crate::{
     installation::report::Report,
     output,
     paths::Paths,
-    show::{self, Column, Table},
+    show::{self, Column, Table, flags},
 };
 
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ enum Command {
     Create {
         name: String,
         /// record only sends sessions; agent also reads every machine's, for search and the agents' tools
-        #[arg(long, default_value = "record")]
+        #[arg(long, default_value = "record", value_parser = flags::among::<Scope>(&["record", "agent"]))]
         scope: Scope,
     },
     /// List the machines, with their sessions

@@ -47,6 +47,9 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Target {
+    /// The same as that agent's flag: claude, codex and so on
+    #[arg(value_name = "AGENT", value_parser = agent_named)]
+    named: Vec<&'static str>,
     #[command(flatten)]
     agents: AgentFlags,
     /// Only the skills; the rest stays as it is
@@ -54,6 +57,10 @@ struct Target {
     skills: bool,
     #[arg(long, hide = true)]
     project: bool,
+}
+
+fn agent_named(name: &str) -> Result<&'static str, &'static str> {
+    kcap_harness::by_id(&name.to_lowercase()).map(|known| known.id()).ok_or("`kcap harness` lists the agents")
 }
 
 impl Action {
@@ -91,7 +98,10 @@ impl Args {
             Action::Remove(target) => (target, Agent::everywhere(paths)?),
         };
         ensure!(!target.project, "kcap wires an agent for all projects; `kcap allow .` then records only this one");
-        let named = if target.agents.0.is_empty() { &["claude"][..] } else { &target.agents.0 };
+        let mut named = [&target.named[..], &target.agents.0].concat();
+        if named.is_empty() {
+            named.push("claude");
+        }
         let (mut outcomes, mut code) = (Vec::new(), ExitCode::SUCCESS);
         for agent in agents.into_iter().filter(|agent| named.contains(&agent.id())) {
             let notes = agent.parts(paths).and_then(|before| match self.action.parts(agent.id(), before) {

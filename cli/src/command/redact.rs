@@ -6,7 +6,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use dialoguer::{Password, theme::ColorfulTheme};
 use kcap_api::{
     custody::{NewRedaction, Redacted, RedactionRule},
     status::Scope,
@@ -18,10 +17,10 @@ use serde_json::json;
 use super::block_on;
 use crate::{
     client::Client,
-    installation::{removal::consent, report::Report},
+    installation::report::Report,
     output,
     paths::Paths,
-    show::{self, Column, Table},
+    show::{self, Column, Table, ask},
 };
 
 const ROUTE: [&str; 2] = ["api", "redactions"];
@@ -81,11 +80,12 @@ impl Args {
         let mut new = NewRedaction { secrets, patterns: self.pattern.clone(), dry_run: true };
         // A secret that was piped in is exact, and its sender cannot be asked.
         if !(self.yes || self.dry_run) && (io::stdin().is_terminal() || !self.pattern.is_empty()) {
-            let found: Redacted = client.post(&ROUTE, &new).await?;
-            consent(&format!("It is in {}. Remove it for good, and from now on?", places(&found)), "--yes")?;
+            let found: Redacted = show::busy("Looking for it", client.post(&ROUTE, &new)).await?;
+            ask::consent(&format!("It is in {}. Remove it for good, and from now on?", places(&found)), "--yes")?;
         }
         new.dry_run = self.dry_run;
-        let found: Redacted = client.post(&ROUTE, &new).await?;
+        let doing = if self.dry_run { "Looking for it" } else { "Removing it" };
+        let found: Redacted = show::busy(doing, client.post(&ROUTE, &new)).await?;
         if self.json {
             return output::json(&found);
         }
@@ -111,11 +111,7 @@ impl Args {
         }
         let mut table = Table::new([Column::left("ID"), Column::left("ADDED"), Column::left("REMOVES").flexible()]);
         for RedactionRule { id, created_at, pattern } in rules {
-            table.row([
-                id,
-                show::ago(created_at),
-                pattern.map_or_else(|| show::hint("a secret"), |text| show::cell(&text)),
-            ]);
+            table.row([id, show::ago(created_at), pattern.map_or_else(|| "a secret".into(), |text| show::cell(&text))]);
         }
         show::print(&table.render())
     }
@@ -123,11 +119,11 @@ impl Args {
 
 fn read_secrets() -> Result<Vec<String>> {
     let text = if io::stdin().is_terminal() {
-        Password::with_theme(&ColorfulTheme::default()).with_prompt("Secret").interact()?
+        ask::secret("Secret")?
     } else {
         io::read_to_string(io::stdin()).context("the secret must be UTF-8 text")?
     };
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty());
+    let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty());
     let secrets: Vec<String> = lines.map(str::to_owned).collect();
     ensure!(!secrets.is_empty(), "no secret was given on standard input");
     Ok(secrets)

@@ -174,6 +174,7 @@ async fn fetch(client: &Client, query: &SearchQuery) -> Result<SearchResults> {
 }
 
 async fn nothing(client: &Client, scope: &current::Scope, query: SearchQuery) -> Result<String> {
+    current::check_agent(client, query.vendor.as_ref()).await?;
     let anywhere = SearchQuery { repo: None, limit: Some(0), facets: None, ..query };
     let elsewhere = if scope.is_everything() { 0 } else { fetch(client, &anywhere).await?.total };
     Ok(match elsewhere {

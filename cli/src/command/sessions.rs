@@ -116,7 +116,9 @@ impl Args {
             return output::json(&page);
         }
         let mut text = String::new();
-        if page.total == 0 && chosen.is_none() && !has_period {
+        let is_default = chosen.is_none() && !has_period && query.cursor.is_none();
+        let only_running = is_default && page.total > 0;
+        if is_default && !only_running {
             let recent = SessionQuery { state: None, limit: query.limit.or(Some(RECENT)), ..query.clone() };
             page = fetch(client, &recent).await?;
             let which = if query.sort.is_some() { "These have ended" } else { "The most recent" };
@@ -132,6 +134,9 @@ impl Args {
             text += &show::hint(format!("\n{first} to {last} of {}.", counted(page.total, "session")));
             text += &show::hint(format!("More: kcap sessions{} --cursor {cursor}", repo.unwrap_or_default()));
         }
+        if only_running {
+            text += &show::hint("These are running; --all adds those that have ended.");
+        }
         show::print(&text)
     }
 }
@@ -142,6 +147,7 @@ async fn fetch(client: &Client, query: &SessionQuery) -> Result<SessionPage> {
 
 /// What to try when nothing is listed.
 async fn nothing(client: &Client, scope: &current::Scope, query: SessionQuery) -> Result<String> {
+    current::check_agent(client, query.vendor.as_ref()).await?;
     let stored = fetch(client, &SessionQuery { limit: Some(0), ..SessionQuery::default() }).await?.total;
     if stored == 0 {
         return Ok("No session is recorded yet. Start an agent, or bring in its history with `kcap import`.\n".into());

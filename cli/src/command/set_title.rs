@@ -2,7 +2,7 @@
 
 use std::{process::ExitCode, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use kcap_api::{SessionId, SetTitle, TitleSet, status::Scope};
 
 use crate::{client::Client, current, output, paths::Paths, show};
@@ -36,7 +36,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let retries = if self.session.is_some() { 0 } else { RETRIES };
-        let session_id = current::session_or_refuse(self.session)?;
+        let session_id = current::session_or_refuse(self.session).context("give the session with --session ID")?;
         let request = SetTitle { session_id, title: self.title.join(" "), auto: self.auto };
         let set = super::block_on(send(&Client::new(paths, Scope::Agent)?, &request, retries))?;
         if self.json {

@@ -3,7 +3,6 @@
 use std::{process::ExitCode, time::Duration};
 
 use anyhow::Result;
-use jiff::tz::TimeZone;
 use kcap_api::{
     Time,
     custody::Bearer,
@@ -14,7 +13,7 @@ use kcap_harness::Wiring;
 use reqwest::{Method, StatusCode};
 use serde::Serialize;
 
-use super::block_on;
+use super::{block_on, harness::Standing};
 use crate::{
     client::{Client, Destination, Refused},
     config::Config,
@@ -22,6 +21,7 @@ use crate::{
     output,
     paths::Paths,
     recorder::Agent,
+    show,
 };
 
 #[derive(clap::Args)]
@@ -50,12 +50,8 @@ struct Status {
 
 #[derive(Serialize)]
 struct AgentRow {
-    id: &'static str,
-    name: &'static str,
-    detected: bool,
-    /// `None` for an agent whose settings cannot be read.
-    wiring: Option<Wiring>,
-    wiring_error: Option<String>,
+    #[serde(flatten)]
+    standing: Standing,
     sessions: i64,
     last_recorded_at: Option<Time>,
 }
@@ -115,8 +111,10 @@ impl Status {
         if let Some(running) = self.recorder_running {
             overview.row("Recorder", if running { "running" } else { "not running; run `kcap watch --start`" });
         }
-        for agent in self.agents.iter().filter(|agent| agent.is_known()) {
-            overview.row(agent.name, agent.describe());
+        let is_recording = self.error.is_none() && self.recorder_running != Some(false);
+        // Before setup, setup is the only advice that can be followed.
+        for agent in self.agents.iter().filter(|agent| self.server_url.is_some() && agent.is_known()) {
+            overview.row(agent.standing.name, agent.describe(is_recording));
         }
         overview
     }
@@ -125,32 +123,28 @@ impl Status {
 impl AgentRow {
     fn of(agent: &Agent, paths: &Paths, server: Option<&ServerStatus>) -> Self {
         let stored = server.and_then(|server| server.agents.iter().find(|stored| stored.vendor.as_str() == agent.id()));
-        let wiring = agent.wiring(paths);
         Self {
-            id: agent.id(),
-            name: agent.name(),
-            detected: agent.detected(),
-            wiring_error: wiring.as_ref().err().map(|error| format!("{error:#}")),
-            wiring: wiring.ok(),
+            standing: Standing::of(agent, paths),
             sessions: stored.map_or(0, |stored| stored.sessions),
             last_recorded_at: stored.map(|stored| stored.last_recorded_at),
         }
     }
 
     fn is_known(&self) -> bool {
-        self.detected || self.sessions > 0 || !matches!(self.wiring, Some(Wiring::Unwired))
+        self.standing.detected || self.sessions > 0 || !matches!(self.standing.wiring, Some(Wiring::Unwired))
     }
 
-    fn describe(&self) -> String {
-        let state = match (&self.wiring, &self.wiring_error) {
-            (None, error) => error.clone().unwrap_or_default(),
-            (Some(Wiring::Wired), _) => "recording".to_owned(),
-            (Some(wiring @ Wiring::Disabled), _) => wiring.to_string(),
-            (Some(wiring), _) => format!("{wiring} (`kcap plugin install --{}`)", self.id),
+    fn describe(&self, is_recording: bool) -> String {
+        let Standing { id, wiring, error, .. } = &self.standing;
+        let state = match wiring {
+            None => error.clone().unwrap_or_default(),
+            Some(Wiring::Wired) if is_recording => "recording".to_owned(),
+            Some(Wiring::Wired) => "wired; its sessions wait until kcap runs".to_owned(),
+            Some(wiring @ Wiring::Disabled) => wiring.to_string(),
+            Some(wiring) => format!("{wiring} (`kcap plugin install --{id}`)"),
         };
         let Some(last) = self.last_recorded_at else { return state };
-        let last = last.0.to_zoned(TimeZone::system());
-        format!("{state}; {}, last on {}", counted(self.sessions, "session"), last.strftime("%F at %R"))
+        format!("{state}; {}, latest {}", counted(self.sessions, "session"), show::ago(last))
     }
 }
 

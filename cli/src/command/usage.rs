@@ -101,6 +101,7 @@ impl Args {
         } else if self.csv {
             show::print(&csv(&report, self.then_by)?)?;
         } else if report.total.calls == 0 {
+            super::block_on(current::check_agent(&Client::new(paths, Scope::Agent)?, query.vendor.as_ref()))?;
             show::print("No model call matches. Try fewer filters, or bring in history with `kcap import`.\n")?;
         } else {
             show::print(&(table(&report, self.then_by) + "\n" + &footnotes(&report, paths)))?;

@@ -63,11 +63,14 @@ pub async fn check_usable(url: &str) -> Result<()> {
         let connecting = tokio::time::timeout(Duration::from_secs(15), PgConnection::connect(url));
         let mut connection = connecting.await.context("it does not answer")?.map_err(|error| anyhow!("{error}"))?;
         let facts = "select current_setting('server_version_num')::int / 10000, current_setting('server_encoding'),
-                            array(select tablename::text from pg_tables where schemaname = current_schema())";
-        let (version, encoding, tables): (i32, String, Vec<String>) =
+                            array(select tablename::text from pg_tables where schemaname = current_schema()),
+                            coalesce(has_schema_privilege(current_schema(), 'create'), false)
+                                and current_setting('transaction_read_only') = 'off'";
+        let (version, encoding, tables, may_write): (i32, String, Vec<String>, bool) =
             sqlx::query_as(facts).fetch_one(&mut connection).await?;
         ensure!(version >= OLDEST_POSTGRES, "it is Postgres {version}, and kcap needs {OLDEST_POSTGRES} or later");
         ensure!(encoding == "UTF8", "its encoding is {encoding}; create it with ENCODING 'UTF8'");
+        ensure!(may_write, "its user cannot create tables; make that user its owner, on a server that takes writes");
         let is_ours =
             tables.iter().any(|table| table == "tombstones") || tables.iter().all(|table| table == "_sqlx_migrations");
         ensure!(is_ours, "it holds another program's tables; give kcap a database of its own");

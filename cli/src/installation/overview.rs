@@ -22,7 +22,7 @@ pub struct Overview {
 
 impl Overview {
     pub fn row(&mut self, label: &str, value: impl Display) {
-        self.text += &format!("{:<13}{}\n", style(label).bold(), output::safe(&value.to_string()));
+        self.text += &format!("{:<14}{}\n", style(label).bold(), output::safe(&value.to_string()));
     }
 
     pub fn condition(&mut self, condition: &Condition) {

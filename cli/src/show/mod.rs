@@ -1,5 +1,6 @@
 //! How commands look on a terminal. Whatever takes recorded text here makes it safe to print.
 
+pub mod ask;
 pub mod event;
 pub mod flags;
 mod session;
@@ -12,10 +13,12 @@ use std::{
     fmt::Display,
     io::{self, Write},
     sync::LazyLock,
+    time::Duration,
 };
 
 use anyhow::Result;
 use console::{Term, style};
+use indicatif::{ProgressBar, ProgressFinish};
 pub use session::*;
 pub use table::*;
 pub use text::*;
@@ -50,4 +53,11 @@ pub fn note(text: impl Display) {
 /// A line of secondary text, such as a total or the next command to try.
 pub fn hint(text: impl Display) -> String {
     format!("{}\n", style(text).dim())
+}
+
+/// Shows on a terminal that slow work is going on, until it is done.
+pub async fn busy<T>(doing: &'static str, work: impl Future<Output = T>) -> T {
+    let spinner = ProgressBar::new_spinner().with_message(doing).with_finish(ProgressFinish::AndClear);
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    work.await
 }

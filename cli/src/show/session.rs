@@ -9,8 +9,8 @@ use super::cell;
 pub fn short_id(id: &SessionId) -> &str {
     let id = id.as_str();
     let length = match uuid::Uuid::try_parse(id).map(|uuid| uuid.get_version_num()) {
-        Ok(4) => "3f2a9c1e".len(),
-        Ok(7) => "019a1b2c-3d4e-7f60".len(),
+        Ok(6 | 7) => "019a1b2c-3d4e-7f60".len(),
+        Ok(_) => "3f2a9c1e".len(),
         _ if id.starts_with("ses_") => "ses_0123456789abCD".len(),
         _ => id.len(),
     };

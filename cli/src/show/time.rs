@@ -18,8 +18,13 @@ pub fn ago(time: Time) -> String {
         minutes @ 1..60 => format!("{minutes}m ago"),
         minutes @ 60..1440 => format!("{}h ago", minutes / 60),
         minutes @ 1440..20_160 => format!("{}d ago", minutes / 1440),
-        _ => local(time, "%Y-%m-%d"),
+        _ => date(time),
     }
+}
+
+/// `2026-09-27`.
+pub fn date(time: Time) -> String {
+    local(time, "%Y-%m-%d")
 }
 
 /// `2026-09-27 14:05`.

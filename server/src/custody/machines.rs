@@ -32,7 +32,7 @@ pub async fn create(app: &App, NewMachine { name, scope }: NewMachine) -> Result
         let rule = format!("a machine's name is up to {LONGEST_NAME} letters, digits, dashes, dots and underscores");
         return Err(ApiError::bad_request(rule));
     }
-    if scope == Scope::Owner {
+    if !matches!(scope, Scope::Record | Scope::Agent) {
         return Err(ApiError::bad_request("a machine's scope is record or agent"));
     }
     if live_token(app, &name).await?.is_some() {

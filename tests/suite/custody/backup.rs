@@ -112,6 +112,10 @@ fn damage_to_a_backup_or_to_the_archive_is_found_and_loses_nothing() {
     kcap.write("notes.txt", "mine");
     assert!(kcap.fail(&["local", "verify", "notes.txt"]).contains("not a file that `kcap local backup` wrote"));
     assert!(kcap.fail(&["local", "backup", "notes.txt"]).contains("not a backup"));
+    assert!(kcap.fail(&["local", "backup", "unmounted/backups/all.kcap"]).contains("no folder"));
+    let dated = kcap.json(&["local", "backup", "backups/", "--json"]);
+    assert!(dated["file"].as_str().unwrap().starts_with("backups/kcap-20"));
+    kcap.run(&["local", "verify", dated["file"].as_str().unwrap()]);
 
     kcap.sql("create table recipes as select 'jam' as name");
     assert!(kcap.fail(&["local", "restore", "good.kcap", "--yes"]).contains("move recipes"));

@@ -31,7 +31,7 @@ fn a_secret_leaves_every_table_index_log_and_snapshot_and_never_returns() {
     let usage = kcap.get("/api/usage?by=model").1;
 
     assert!(!kcap.fail(&["redact", SECRET]).contains(SECRET));
-    let preview = kcap.output_given(&["redact", "--dry-run"], SECRET);
+    let preview = kcap.output_given(&["redact", "--dry-run"], &format!("elsewhere\r{SECRET}\r"));
     assert!(String::from_utf8_lossy(&preview.stdout).contains("3 records of 1 session"));
     assert_eq!(found(&kcap, SECRET).len(), 2);
     assert!(!files_holding(&kcap.root(), SECRET).is_empty());

@@ -11,6 +11,7 @@ use crate::support::{
     http,
     installation::{Installation, KCAP, QUIET, UNATTENDED},
     ollama,
+    transcripts::Claude,
 };
 
 #[test]
@@ -102,7 +103,7 @@ fn unattended_setup_wires_the_agents_it_finds_but_not_one_unwired_since() {
     assert_eq!((wiring("claude"), wiring("codex")), (&json!("wired"), &json!("unwired")));
 
     kcap.run(&["plugin", "remove"]);
-    crate::support::transcripts::Claude::new(1).prompt("Off the record").save(&kcap);
+    Claude::new(1).prompt("Off the record").save(&kcap);
     assert!(setup_events(&kcap, &[]).iter().any(|event| event["harnesses"] == json!([])));
     assert_eq!(kcap.get("/api/sessions/listing?state=all&repo=all").1["total"], 0);
 }
@@ -170,4 +171,29 @@ fn half_fetched_runtime_is_not_taken_for_whole() {
     kcap.set_env("HTTPS_PROXY", ollama::absent());
     assert!(kcap.fail(&["local", "fetch"]).contains("cannot fetch Postgres 18"));
     assert!(!leftover.exists());
+}
+
+#[test]
+fn setup_counts_the_sessions_that_status_counts() {
+    let kcap = Installation::bare();
+    Claude::new(1).prompt("Prune the pears").save(&kcap);
+    Claude::new(2).prompt("<command-name>/clear</command-name>").save(&kcap);
+    let printed = kcap.setup(&["--no-embeddings"]);
+    assert!(printed.contains("1 imported · 1 skipped · 0 failed\n  1 with no messages yet"), "{printed}");
+    assert_eq!(kcap.json(&["status", "--json"])["server"]["sessions"], 1);
+
+    kcap.run(&["local", "stop"]);
+    assert!(!String::from_utf8_lossy(&kcap.output(&["status"]).stdout).contains("recording"));
+    assert!(kcap.run(&["plugin", "remove", "Claude"]).contains("not wired"));
+}
+
+#[test]
+fn before_setup_the_only_advice_is_setup() {
+    let mut kcap = Installation::bare();
+    kcap.set_env("KCAP_LOCAL_ROOT", kcap.home().join("root"));
+    kcap.write(".claude/settings.json", "{}");
+    for command in ["status", "doctor"] {
+        let printed = String::from_utf8(kcap.output(&[command]).stdout).unwrap();
+        assert!(printed.contains("kcap setup --local") && !printed.contains("plugin"), "{printed}");
+    }
 }

@@ -9,7 +9,8 @@ use crate::support::transcripts::{Claude, import, session_id};
 fn commands_that_change_a_session_never_guess_which() {
     let (mut kcap, pruning) = orchard();
     assert!(kcap.fail(&["disable", "--yes"]).contains("name one"));
-    assert!(kcap.fail(&["set-title", "Pears"]).contains("name one"));
+    assert!(kcap.fail(&["set-title", "Pears"]).contains("--session ID"));
+    assert!(kcap.fail(&["disable", &pruning.id]).contains("add --yes"));
     kcap.set_env("CLAUDE_CODE_SESSION_ID", &pruning.id);
     kcap.set_env("CODEX_THREAD_ID", session_id(3));
     assert!(kcap.fail(&["disable", "--yes"]).contains("inside both"));

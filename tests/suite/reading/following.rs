@@ -55,7 +55,7 @@ fn tail_shows_the_last_events_then_follows_across_a_restart_without_gap_or_repea
     assert_eq!(events.map(|event| event["index"].as_i64().unwrap()).collect::<Vec<_>>(), [10, 11, 12, 13]);
 
     once_it_has("one", "There are no quinces.");
-    kcap.run(&["disable", &pruning.id]);
+    kcap.run(&["disable", &pruning.id, "--yes"]);
     assert_snapshot!("tail", once_it_has("one", "(deleted)"));
     assert!(one.0.wait().unwrap().success());
 }

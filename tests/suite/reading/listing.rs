@@ -16,6 +16,11 @@ fn sessions_fit_the_terminal_and_their_ids_and_cursors_lead_on() {
     assert_snapshot!("sessions", kcap.run(&["sessions"]));
     assert_snapshot!("sessions_none", kcap.run(&["sessions", "--all", "--repo", "nowhere"]));
 
+    for command in [&["sessions", "--all"][..], &["search", "pear"], &["usage"]] {
+        assert!(kcap.fail(&[command, &["--agent", "claud"]].concat()).contains("from claude, codex"));
+        kcap.run(&[command, &["--agent", "gemini"]].concat());
+    }
+
     let first = kcap.run(&["sessions", "--all", "--limit", "2"]);
     let more: Vec<_> = first.lines().last().unwrap().strip_prefix("More: kcap ").unwrap().split(' ').collect();
     let rest = kcap.run(&more);

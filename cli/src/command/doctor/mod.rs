@@ -10,7 +10,7 @@ use console::style;
 use kcap_api::text::counted;
 use serde::Serialize;
 
-use crate::{output, paths::Paths, show};
+use crate::{installation::Installation, output, paths::Paths, show};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits 1 if anything keeps sessions from being recorded. A warning alone does not.")]
@@ -78,7 +78,10 @@ impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let mut findings = Findings::default();
         let server = super::block_on(async { Ok(machine::check(paths, &mut findings).await) })?;
-        agents::check(paths, server.as_ref(), &mut findings);
+        // Before setup, setup is the only advice that can be followed.
+        if Installation::find_either(paths).is_ok_and(|found| found.is_some()) || paths.binary().exists() {
+            agents::check(paths, server.as_ref(), &mut findings);
+        }
         let is_healthy = findings.count(Level::Problem) == 0;
         if self.json {
             output::json(&serde_json::json!({"healthy": is_healthy, "findings": findings.0}))?;

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use dialoguer::{Confirm, MultiSelect, Select};
 use kcap_api::text::{counted, one_line};
 
-use crate::recorder::import::{Discovery, Plan, Selection};
+use crate::{
+    recorder::import::{Discovery, Plan, Selection},
+    show::ask,
+};
 
 const PROJECTS_SHOWN: usize = 8;
 
@@ -23,16 +25,11 @@ pub fn pick(found: &Discovery, owners_only: bool, selection: &mut Selection) -> 
         return Ok(false);
     }
     let everything = format!("Everything ({})", counted(found.total.sessions, "session"));
-    let ways = [everything.as_str(), "Some owners", "Some repositories and folders"];
-    let way = if owners_only {
-        Some(1)
-    } else {
-        Select::new().with_prompt("Import").items(ways).default(0).interact_opt()?
-    };
+    let ways = [everything, "Some owners".into(), "Some repositories and folders".into()];
+    let way = if owners_only { 1 } else { ask::choose("Import what?", &ways, 0)? };
     let choices: Vec<(Choice, usize)> = match way {
-        None => return Ok(false),
-        Some(0) => return Ok(true),
-        Some(1) => {
+        0 => return Ok(true),
+        1 => {
             let mut owners: BTreeMap<&str, usize> = BTreeMap::new();
             for repository in found.repositories.iter().filter(|repository| !repository.repo.starts_with("local~")) {
                 let (owner, _) = repository.repo.rsplit_once('/').unwrap_or_default();
@@ -40,7 +37,7 @@ pub fn pick(found: &Discovery, owners_only: bool, selection: &mut Selection) -> 
             }
             owners.into_iter().map(|(owner, sessions)| (Choice::Owner(owner), sessions)).collect()
         }
-        Some(_) => {
+        _ => {
             let repos = found.repositories.iter().map(|one| (Choice::Repo(&one.repo), one.counts.sessions));
             let folders = found.unmatched_folders.iter();
             repos
@@ -54,10 +51,9 @@ pub fn pick(found: &Discovery, owners_only: bool, selection: &mut Selection) -> 
     }
     let labels = choices.iter().map(|(choice, sessions)| {
         let (Choice::Owner(name) | Choice::Repo(name) | Choice::Folder(name)) = choice;
-        format!("{} ({sessions})", one_line(name, 100))
+        (format!("{} ({sessions})", one_line(name, 100)), false)
     });
-    let menu = MultiSelect::new().with_prompt("Space selects, Enter goes on").items(labels).max_length(20);
-    for at in menu.interact_opt()?.unwrap_or_default() {
+    for at in ask::tick("Import which?", labels)? {
         match choices[at].0 {
             Choice::Owner(owner) => selection.owners.push(owner.into()),
             Choice::Repo(repo) => selection.repos.push(repo.into()),
@@ -71,7 +67,7 @@ pub fn pick(found: &Discovery, owners_only: bool, selection: &mut Selection) -> 
 pub fn confirm(plan: &mut Plan) -> Result<bool> {
     for (exclusion, sessions) in plan.exclusions() {
         let question = format!("Include {} {}?", counted(sessions, "session"), one_line(&exclusion.to_string(), 200));
-        if Confirm::new().with_prompt(question).default(false).interact()? {
+        if ask::confirm(&question, false)? {
             plan.include(&exclusion);
         }
     }
@@ -87,5 +83,5 @@ pub fn confirm(plan: &mut Plan) -> Result<bool> {
         eprintln!("        and {} more", projects.len() - PROJECTS_SHOWN);
     }
     let total: usize = projects.iter().map(|(_, sessions)| sessions).sum();
-    Ok(Confirm::new().with_prompt(format!("Import {}?", counted(total, "session"))).default(true).interact()?)
+    Ok(ask::confirm(&format!("Import {}?", counted(total, "session")), true)?)
 }

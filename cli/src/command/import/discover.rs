@@ -4,13 +4,12 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use console::style;
-use jiff::tz::TimeZone;
-use kcap_api::{
-    Time,
-    text::{counted, one_line},
-};
+use kcap_api::text::{counted, one_line};
 
-use crate::recorder::import::{Counts, Discovery};
+use crate::{
+    recorder::import::{Counts, Discovery},
+    show::date,
+};
 
 pub fn print(found: &Discovery) -> Result<()> {
     let out = &mut io::stdout().lock();
@@ -47,8 +46,4 @@ fn table<'a>(
         writeln!(out, "{:>8}  {latest}  {}  {}", counts.sessions, one_line(name, 300), style(agents).dim())?;
     }
     Ok(())
-}
-
-fn date(time: Time) -> String {
-    time.0.to_zoned(TimeZone::system()).date().to_string()
 }

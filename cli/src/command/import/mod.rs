@@ -5,25 +5,25 @@ mod dialog;
 mod discover;
 
 use std::{
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     path::PathBuf,
     process::ExitCode,
 };
 
 use anyhow::{Result, ensure};
-use jiff::tz::TimeZone;
 use kcap_api::{Time, status::Scope, text::counted};
 
 pub use agent_flags::{AgentFlags, SkipFlags};
 
 use crate::{
     client::Client,
-    output,
+    config, output,
     paths::Paths,
     recorder::{
         events,
         import::{self, Selection},
     },
+    show::{ask, flags},
 };
 
 #[derive(clap::Args)]
@@ -51,7 +51,7 @@ pub struct Args {
     #[arg(long, help_heading = "Scope", value_name = "ID", value_parser = clap::value_parser!(kcap_api::SessionId))]
     session: Vec<kcap_api::SessionId>,
     /// Leave this repository out, this time
-    #[arg(long, help_heading = "Filters", value_name = "REPO")]
+    #[arg(long, help_heading = "Filters", value_name = "REPO", value_parser = repository_or_here)]
     skip_repo: Vec<String>,
     /// Leave this folder out, this time
     #[arg(long, help_heading = "Filters", value_name = "FOLDER")]
@@ -60,8 +60,8 @@ pub struct Args {
     #[arg(long, help_heading = "Filters", value_name = "FOLDER")]
     cwd: Option<PathBuf>,
     /// Only sessions started since a date (2026-09-27) or an age (14d)
-    #[arg(long, help_heading = "Filters", value_name = "WHEN")]
-    since: Option<String>,
+    #[arg(long, help_heading = "Filters", value_name = "TIME", value_parser = flags::time)]
+    since: Option<Time>,
     #[command(flatten)]
     agents: AgentFlags,
     /// Import files in kcap's neutral event format, instead of the agents' own
@@ -97,7 +97,7 @@ impl Args {
             skip_folders: self.skip_folder,
             cwd: self.cwd,
             sessions: self.session.iter().map(|id| id.key()).collect(),
-            since: self.since.map(|since| Time::from_human(&since, &TimeZone::system())).transpose()?,
+            since: self.since,
         };
         if self.discover {
             let found = import::discover(paths, &selection)?;
@@ -108,7 +108,7 @@ impl Args {
             }
             return Ok(ExitCode::SUCCESS);
         }
-        let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
+        let can_ask = ask::is_possible();
         if picks_owner || !(self.all || selection.has_scope() || !selection.sessions.is_empty()) {
             ensure!(can_ask, "say what to import: --all, --org OWNER, --repo REPO or --folder FOLDER (see --discover)");
             if !dialog::pick(&import::discover(paths, &selection)?, picks_owner, &mut selection)? {
@@ -128,10 +128,14 @@ impl Args {
             }
             (yes || dialog::confirm(&mut plan)?).then(|| plan.send()).transpose()
         }))?;
-        let Some(summary) = summary else {
+        let Some(mut summary) = summary else {
             eprintln!("Nothing was imported.");
             return Ok(ExitCode::SUCCESS);
         };
+        super::block_on(async {
+            summary.set_empty_apart(paths).await;
+            Ok(())
+        })?;
         if json {
             output::json(&summary)?
         } else {
@@ -139,6 +143,10 @@ impl Args {
         }
         Ok(if summary.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
+}
+
+fn repository_or_here(name: &str) -> Result<String> {
+    if name == "." { Ok(name.to_owned()) } else { config::repository(name) }
 }
 
 async fn import_events(paths: &Paths, files: &[PathBuf], json: bool) -> Result<ExitCode> {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use kcap_api::text::counted;
+use kcap_api::{Time, text::counted};
 use kcap_server::custody::{
     backup::{self, Manifest, Migrate},
     snapshots,
@@ -20,19 +20,18 @@ use crate::{
         Installation,
         database::Database,
         lifecycle::{RunFiles, Turn},
-        removal::consent,
         report::Report,
         upgrade::Build,
     },
     output,
     paths::{Paths, create_private_dir},
-    show,
+    show::{self, ask},
 };
 
 #[derive(clap::Args)]
 #[command(after_help = "Recording goes on meanwhile. The file holds every session unencrypted, and no token or key.")]
 pub struct Backup {
-    /// The file to write. An earlier backup there is replaced once the new one is verified
+    /// The file to write, or a folder for kcap-DATE.kcap. An earlier backup of that name is replaced once the new one is verified
     file: PathBuf,
     /// Print the result as JSON
     #[arg(long)]
@@ -41,15 +40,26 @@ pub struct Backup {
 
 impl Backup {
     pub async fn run(self, paths: &Paths) -> Result<ExitCode> {
-        if self.file.exists() {
-            let is_backup = File::open(&self.file).is_ok_and(backup::is_backup);
-            ensure!(is_backup, "{} exists and is not a backup; name another file", self.file.display());
+        let is_folder = self.file.is_dir() || self.file.as_os_str().as_encoded_bytes().ends_with(b"/");
+        let file = if is_folder { self.file.join(format!("kcap-{}.kcap", show::date(Time::now()))) } else { self.file };
+        if file.exists() {
+            let is_backup = File::open(&file).is_ok_and(backup::is_backup);
+            ensure!(is_backup, "{} exists and is not a backup; name another file", file.display());
         }
         let (turn, installation) = Turn::with_installation(paths).await?;
+        // Only the last folder is made, so that a backup meant for a disk that is not mounted does not land on this one.
+        if let Some(folder) = std::path::absolute(&file)?.parent().filter(|folder| !folder.exists()) {
+            ensure!(
+                folder.parent().is_some_and(Path::exists),
+                "there is no folder {}; create it first",
+                folder.display()
+            );
+            create_private_dir(folder)?;
+        }
         let mut database = Database::beside_server(&turn, &installation).await?;
-        let manifest = database.back_up(&self.file).await;
+        let manifest = show::busy("Backing up", database.back_up(&file)).await;
         database.close().await?;
-        describe("Wrote and verified", &self.file, &manifest?, self.json)
+        describe("Wrote and verified", &file, &manifest?, self.json)
     }
 }
 
@@ -74,7 +84,7 @@ impl Restore {
         let (file, manifest) = checked(&self.file)?;
         if !self.yes {
             let (sessions, taken) = (counted(manifest.sessions, "session"), show::moment(manifest.taken_at));
-            consent(&format!("Replace everything that kcap holds with the {sessions} of {taken}?"), "--yes")?;
+            ask::consent(&format!("Replace everything that kcap holds with the {sessions} of {taken}?"), "--yes")?;
         }
         let (turn, installation) = Turn::with_installation(paths).await?;
         if paths.binary().exists() {
@@ -89,6 +99,7 @@ impl Restore {
             resumed = turn.start(&installation).await;
         }
         restored.and(resumed)?;
+        show::note("Search fills up again in the background. `kcap import --all` brings in what came after the backup");
         describe("Restored", &self.file, &manifest, self.json)
     }
 }
@@ -99,10 +110,10 @@ async fn replace(paths: &Paths, database: &mut Database, backup: File) -> Result
     let draft = snapshot.with_extension("new");
     create_private_dir(&snapshots::folder(&paths.root))?;
     // A damaged database is the best of reasons to restore.
-    let saved = database.back_up(&draft).await.inspect_err(|error| {
+    let saved = show::busy("Taking a snapshot", database.back_up(&draft)).await.inspect_err(|error| {
         show::note(format_args!("No snapshot of the present data could be taken: {error:#}"));
     });
-    database.restore(backup, Migrate::ToThisBuild).await?;
+    show::busy("Restoring", database.restore(backup, Migrate::ToThisBuild)).await?;
     if saved.is_ok() {
         fs::rename(&draft, &snapshot)?;
         show::note(format_args!("What was here before is in {}", snapshot.display()));

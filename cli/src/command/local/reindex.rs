@@ -32,12 +32,16 @@ impl Args {
         client.send(client.request(Method::POST, &["api", "reindex"])).await?;
         let look = ProgressStyle::with_template("{msg} {bar:28.cyan} {human_pos} of {human_len}")?;
         let bar = ProgressBar::new(0).with_style(look.progress_chars("━╸ "));
+        let mut most_pending = 0;
         let status = loop {
             let status: ServerStatus = client.get(&["api", "status"], &()).await?;
             let (doing, done, total) = match (status.rebuild, status.pending.keyword) {
                 (Some(rebuild), _) => ("Deriving sessions", rebuild.sessions_done, rebuild.sessions_total),
                 (None, 0) => break status,
-                (None, pending) => ("Indexing events", (status.events - pending).max(0), status.events),
+                (None, pending) => {
+                    most_pending = most_pending.max(pending);
+                    ("Indexing changes", most_pending - pending, most_pending)
+                }
             };
             bar.set_length(total.unsigned_abs());
             bar.set_position(done.unsigned_abs());

@@ -9,12 +9,12 @@ use anyhow::Result;
 use kcap_api::status::Scope;
 use serde_json::json;
 
-use crate::{installation::Installation, output, paths::Paths};
+use crate::{installation::Installation, output, paths::Paths, show::flags};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// What the token may do: record, agent (also read) or owner (also delete and manage)
-    #[arg(long, default_value = "owner")]
+    #[arg(long, default_value = "owner", value_parser = flags::among::<Scope>(&["record", "agent", "owner"]))]
     scope: Scope,
     /// Print the token, its scope and the server's address as JSON
     #[arg(long)]

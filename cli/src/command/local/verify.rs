@@ -15,6 +15,7 @@ use crate::{
     installation::{Installation, condition, report::Report},
     output,
     paths::Paths,
+    show,
 };
 
 #[derive(clap::Args)]
@@ -33,7 +34,8 @@ impl Args {
             return backup::describe("Verified", file, &backup::checked(file)?.1, self.json);
         }
         let client = condition::client(paths, &Installation::running(paths)?, Scope::Owner)?;
-        let found: Verification = client.fetch(client.request(Method::POST, &["api", "verify"])).await?;
+        let found: Verification =
+            show::busy("Checking the archive", client.fetch(client.request(Method::POST, &["api", "verify"]))).await?;
         let report = Report { json: false };
         if self.json {
             output::json(&found)?;

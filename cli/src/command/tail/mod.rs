@@ -1,7 +1,7 @@
 //! `kcap tail`.
 
 mod printer;
-mod socket;
+pub mod socket;
 
 use std::{process::ExitCode, time::Duration};
 
@@ -20,6 +20,7 @@ use crate::{
     show,
 };
 
+const ROUTE: [&str; 2] = ["api", "stream"];
 /// More than the lines that are shown of an event can hold.
 const SHOWN_BYTES: usize = 2000;
 /// How many running sessions' last events come first.
@@ -57,10 +58,10 @@ impl Args {
         };
         let max_bytes = (!self.json).then_some(SHOWN_BYTES);
         let mut query = StreamQuery { session_id, max_bytes, ..StreamQuery::default() };
-        let mut socket = Socket::open(&client, &query).await?;
+        let mut socket = Socket::open(&client, &ROUTE, &query).await?;
         let mut printer = Printer::new(self.json);
         loop {
-            while let Some(frame) = socket.next().await? {
+            while let Some(frame) = socket.next::<Frame>().await? {
                 let (kind, cursor) = (frame.kind, frame.cursor.clone());
                 // Reading the past only once the stream is open leaves no gap, and the printer drops the overlap.
                 if query.cursor.is_none() || kind == FrameKind::Reset {
@@ -134,7 +135,7 @@ async fn reconnect(paths: &Paths, query: &StreamQuery) -> Result<(Client, Socket
         tokio::time::sleep(pause).await;
         pause = LONGEST_RETRY.min(pause * 2);
         let Ok(client) = Client::new(paths, Scope::Agent) else { continue };
-        match Socket::open(&client, query).await {
+        match Socket::open(&client, &ROUTE, query).await {
             Ok(socket) => return Ok((client, socket)),
             Err(error) if error.downcast_ref::<Refused>().is_some_and(|refused| refused.status.is_client_error()) => {
                 return Err(error);

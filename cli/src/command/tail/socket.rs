@@ -1,11 +1,11 @@
-//! One connection to the server's stream.
+//! One connection to one of the server's streams.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
-use kcap_api::stream::{Frame, StreamQuery};
 use reqwest::{Method, StatusCode, Upgraded, Version, header};
+use serde::{Serialize, de::DeserializeOwned};
 use tokio_tungstenite::{
     WebSocketStream,
     tungstenite::{
@@ -24,9 +24,9 @@ pub struct Socket(WebSocketStream<Upgraded>);
 
 impl Socket {
     /// The handshake goes through the REST client, for its token, certificates and proxy settings.
-    pub async fn open(client: &Client, query: &StreamQuery) -> Result<Self> {
+    pub async fn open(client: &Client, path: &[&str], query: &impl Serialize) -> Result<Self> {
         let request = client
-            .request(Method::GET, &["api", "stream"])
+            .request(Method::GET, path)
             .query(query)
             .version(Version::HTTP_11)
             .header(header::CONNECTION, "upgrade")
@@ -44,7 +44,7 @@ impl Socket {
     }
 
     /// `None` once the connection is lost.
-    pub async fn next(&mut self) -> Result<Option<Frame>> {
+    pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
         while let Ok(Some(Ok(message))) = tokio::time::timeout(DEAD_AFTER, self.0.next()).await {
             if let Message::Text(text) = message {
                 return serde_json::from_str(&text).context("the server's stream was not understood");

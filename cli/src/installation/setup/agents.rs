@@ -1,12 +1,12 @@
 //! Setup's last steps: wiring the agents on this machine, and importing their history.
 
-use std::path;
+use std::{collections::BTreeSet, path};
 
 use anyhow::{Context, Result, ensure};
 use kcap_api::text::counted;
 use kcap_harness::{Wiring, wiring::Parts};
 
-use super::{Setup, prompt};
+use super::Setup;
 use crate::{
     installation::{Answers, Installation},
     output,
@@ -14,25 +14,45 @@ use crate::{
         Agent,
         import::{self, Discovery, Selection},
     },
+    show::ask,
 };
 
+struct Choice {
+    agent: Agent,
+    is_wired: bool,
+    wanted: bool,
+}
+
 impl Setup<'_> {
+    /// On a terminal, one checklist offers the agents that are here and not wired yet.
+    fn choose_agents(&self, answered: &BTreeSet<String>) -> Result<Vec<Choice>> {
+        let is_skipped = |agent: &Agent| self.options.skips_agent(agent.id());
+        let by_default = |agent: Agent| {
+            let is_wired = agent.wiring(self.paths).is_ok_and(|wiring| !matches!(wiring, Wiring::Unwired));
+            // An agent that was answered for and is not wired now was declined, or has been unwired since.
+            let wanted = !is_skipped(&agent) && (is_wired || !answered.contains(agent.id()));
+            Choice { agent, is_wired, wanted }
+        };
+        let mut choices: Vec<_> = Agent::all(self.paths).into_iter().map(by_default).collect();
+        let is_open = |choice: &&mut Choice| choice.agent.detected() && !choice.is_wired && !is_skipped(&choice.agent);
+        let open: Vec<_> = choices.iter_mut().filter(is_open).collect();
+        if self.options.can_ask() && !open.is_empty() {
+            self.report.note("To record an agent, kcap adds its hooks, MCP server and skills to that agent's settings");
+            let items = open.iter().map(|choice| (choice.agent.name().to_owned(), choice.wanted));
+            let ticked = ask::tick("Record which agents?", items)?;
+            for (position, choice) in open.into_iter().enumerate() {
+                choice.wanted = ticked.contains(&position);
+            }
+        }
+        Ok(choices)
+    }
+
     /// Returns the agents that it wired. One that cannot be wired is reported, and the others still are.
     pub(super) fn wire_agents(&self, installation: &mut Installation) -> Result<Vec<String>> {
         let (paths, report, mut wired) = (self.paths, self.report, Vec::new());
         let answers = &mut installation.answers.settled_agents;
-        for agent in Agent::all(paths) {
+        for Choice { agent, is_wired, wanted } in self.choose_agents(answers)? {
             let (id, name) = (agent.id(), agent.name());
-            let is_wired = agent.wiring(paths).is_ok_and(|wiring| !matches!(wiring, Wiring::Unwired));
-            // An agent that was answered for and is not wired now was declined, or has been unwired since.
-            let default = is_wired || !answers.contains(id);
-            let wanted = if self.options.skips_agent(id) {
-                false
-            } else if agent.detected() && !is_wired && self.options.can_ask() {
-                prompt::confirm(&format!("Record {name}? This adds hooks in {}", agent.folder.display()), default)?
-            } else {
-                default
-            };
             if !wanted {
                 answers.insert(id.to_owned());
                 let was_named = self.options.skips_agent(id) || self.options.can_ask();
@@ -92,7 +112,8 @@ impl Setup<'_> {
         let (skip_repos, skip_folders) = (answers.skipped_repos.clone(), answers.skipped_folders.clone());
         let selection = Selection { agents, skip_repos, skip_folders, ..Selection::default() };
         let imported = import::run(self.paths, selection).await;
-        let summary = imported.context("the import did not finish; `kcap import --all` carries on")?;
+        let mut summary = imported.context("the import did not finish; `kcap import --all` carries on")?;
+        summary.set_empty_apart(self.paths).await;
         ensure!(summary.stopped_by.is_none(), "{summary}\n`kcap import --all` carries on");
         let news = format!("Past sessions: {summary}");
         if summary.failed == 0 {
@@ -119,7 +140,7 @@ impl Setup<'_> {
         let question = format!("Import {}?", counted(total.sessions, "past session"));
         let choices = ["Yes", "Choose the repositories", "Not now"].map(str::to_owned);
         let earlier = if answers.declined_import { 2 } else { usize::from(!answers.skipped_repos.is_empty()) };
-        let choice = prompt::choose(&question, &choices, earlier)?;
+        let choice = ask::choose(&question, &choices, earlier)?;
         answers.declined_import = choice == 2;
         if choice == 0 && self.options.skip_import_repo.is_empty() {
             answers.skipped_repos.clear();
@@ -128,7 +149,7 @@ impl Setup<'_> {
                 let label = format!("{} ({})", output::safe(&found.repo), counted(found.counts.sessions, "session"));
                 (label, !answers.skipped_repos.iter().any(|skipped| skipped.eq_ignore_ascii_case(&found.repo)))
             });
-            let ticked = prompt::tick("Space unticks a repository, and Enter imports the rest", items)?;
+            let ticked = ask::tick("Import which repositories?", items)?;
             let unticked = repositories.into_iter().enumerate().filter(|(position, _)| !ticked.contains(position));
             answers.skipped_repos = unticked.map(|(_, found)| found.repo).collect();
         }

@@ -7,13 +7,16 @@ use indicatif::DecimalBytes;
 use kcap_api::embedding::{BUILTIN_MODELS, BuiltinModel};
 use kcap_runtime::Runtime;
 
-use super::{Setup, prompt};
-use crate::installation::{
-    Installation,
-    condition::Condition,
-    embeddings::{Embedder, download_size, fetch_builtin},
-    ollama::{self, Ollama, SUGGESTED_MODEL},
-    report::{Download, Event, Skip},
+use super::Setup;
+use crate::{
+    installation::{
+        Installation,
+        condition::Condition,
+        embeddings::{Embedder, download_size, fetch_builtin},
+        ollama::{self, Ollama, SUGGESTED_MODEL},
+        report::{Download, Event, Skip},
+    },
+    show::ask,
 };
 
 /// Why a choice did not work.
@@ -72,16 +75,16 @@ impl Setup<'_> {
         let default = &BUILTIN_MODELS[0];
         let size = DecimalBytes(download_size(default));
         let mut choices = vec![
-            (builtin(default), format!("With the built-in model ({size} and ONNX Runtime, downloaded once)")),
+            (builtin(default), format!("Yes, with the built-in model ({size} to fetch)")),
             (Embedder::Off, "No, by keyword only".to_owned()),
         ];
         if Ollama::at(&ollama::configured_url()).await.is_ok() {
-            let label = format!("With Ollama, which is running ({SUGGESTED_MODEL}, about 670 MB)");
+            let label = format!("Yes, with your Ollama ({SUGGESTED_MODEL}, about 670 MB)");
             choices.insert(0, (from_ollama(SUGGESTED_MODEL), label));
         }
         let (mut embedders, labels): (Vec<_>, Vec<_>) = choices.into_iter().unzip();
-        let question = "Search by meaning as well as by keyword?";
-        Ok(embedders.remove(if self.options.can_ask() { prompt::choose(question, &labels, 0)? } else { 0 }))
+        let question = "Search by meaning too?";
+        Ok(embedders.remove(if self.options.can_ask() { ask::choose(question, &labels, 0)? } else { 0 }))
     }
 
     async fn prepare(&self, chosen: &Embedder) -> Result<bool, Unusable> {

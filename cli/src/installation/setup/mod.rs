@@ -3,7 +3,6 @@
 mod agents;
 mod meaning;
 mod options;
-pub mod prompt;
 mod remote;
 mod stack;
 
@@ -22,7 +21,7 @@ use super::{
     interruption,
     report::{Code, Event, Report, Step, StepResult},
 };
-use crate::{output, paths::Paths};
+use crate::{output, paths::Paths, show::ask};
 
 /// An error with the code that a program should see.
 #[derive(Debug, thiserror::Error)]
@@ -74,7 +73,7 @@ pub async fn run(paths: &Paths, options: &Options) -> Result<ExitCode> {
     };
     let Err(error) = outcome else { return Ok(ExitCode::SUCCESS) };
     let Coded { code, error } = Code::SetupFailed.because(error).downcast()?;
-    prompt::restore_cursor();
+    ask::restore_cursor();
     setup.report.event(Event::Failed { step, code, message: format!("{error:#}") });
     output::error(&error);
     Ok(code.exit_code())

@@ -1,19 +1,16 @@
 //! Setup's flags, one for each of its questions.
 
-use std::{
-    env,
-    io::{self, IsTerminal},
-    path::PathBuf,
-};
+use std::{env, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use kcap_api::embedding::{BUILTIN_MODELS, BuiltinModel};
 
 use crate::{
     command::import::SkipFlags,
-    config::Config,
+    config::{self, Config},
     installation::{Installation, Role, database, embeddings::builtin_named, network::Network},
     paths::Paths,
+    show::ask,
 };
 
 #[derive(clap::Args)]
@@ -73,7 +70,7 @@ pub struct Options {
     #[arg(long, help_heading = "Agents")]
     pub skip_import: bool,
     /// Leave a repository out of the import (repeatable)
-    #[arg(long, value_name = "OWNER/NAME", help_heading = "Agents")]
+    #[arg(long, value_name = "OWNER/NAME", value_parser = config::repository, help_heading = "Agents")]
     pub skip_import_repo: Vec<String>,
     /// Leave a folder out of the import (repeatable)
     #[arg(long, value_name = "FOLDER", help_heading = "Agents")]
@@ -91,7 +88,7 @@ pub struct Options {
 
 impl Options {
     pub(super) fn can_ask(&self) -> bool {
-        !self.no_prompt && !self.json && io::stdin().is_terminal() && io::stderr().is_terminal()
+        !self.no_prompt && !self.json && ask::is_possible()
     }
 
     pub(super) fn skips_agent(&self, id: &str) -> bool {

@@ -2,7 +2,6 @@
 
 use anyhow::{Result, anyhow};
 use kcap_api::status::Scope;
-use strum::VariantArray;
 
 use super::Setup;
 use crate::{
@@ -43,7 +42,9 @@ impl Setup<'_> {
             binary::install(paths)?;
         }
         // It is the only one that this machine has. The server says what it may do.
-        Scope::VARIANTS.iter().try_for_each(|scope| write_private(&paths.token_file(*scope), &token))?;
+        for scope in [Scope::Record, Scope::Agent, Scope::Owner] {
+            write_private(&paths.token_file(scope), &token)?;
+        }
         self.choose_server(&url, allow_http)?;
         self.settle_service(&turn, &mut installation).await?;
         installation.save(paths)?;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use console::style;
 use kcap_runtime::{Program, Runtime};
 
-use super::{Setup, prompt};
+use super::Setup;
 use crate::{
     config::Config,
     installation::{
@@ -23,6 +23,7 @@ use crate::{
         upgrade::{Build, Idle, Outcome, Upgrade},
     },
     paths::create_private_dir,
+    show::ask,
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -131,7 +132,7 @@ impl Setup<'_> {
                  It needs no sudo, and keeps its data in {}.\n",
                 self.paths.root.display()
             ));
-            if !prompt::confirm("Install kcap?", true)? {
+            if !ask::confirm("Install kcap?", true)? {
                 return refusal("nothing was installed".to_owned());
             }
         }

@@ -7,13 +7,20 @@ use std::{
 };
 
 use anyhow::Error;
-use kcap_api::text::{counted, one_line};
+use kcap_api::{
+    status::Scope,
+    text::{counted, one_line},
+};
 use serde::Serialize;
 
-use crate::recorder::{
-    parcel::{Content, Parcel},
-    place::Place,
-    shipper::Outcome,
+use crate::{
+    client::Client,
+    paths::Paths,
+    recorder::{
+        parcel::{Content, Parcel},
+        place::Place,
+        shipper::Outcome,
+    },
 };
 
 pub const ALREADY_STORED: &str = "already stored";
@@ -42,11 +49,28 @@ pub struct Summary {
     pub stopped_by: Option<String>,
     /// How many sessions ran in each folder that is gone and names no repository.
     pub missing_folders: BTreeMap<PathBuf, usize>,
+    /// The keys of the sessions that `imported` counts.
+    #[serde(skip)]
+    pub(super) landed: Vec<String>,
 }
 
 impl Summary {
     pub fn is_success(&self) -> bool {
         self.failed == 0 && self.stopped_by.is_none()
+    }
+
+    /// A session that holds only commands and notices, as `/clear` leaves, is stored but in no list or count. It moves
+    /// from the imported to the skipped, so that the number agrees with `kcap status`.
+    pub async fn set_empty_apart(&mut self, paths: &Paths) {
+        if self.landed.is_empty() {
+            return;
+        }
+        let landed = std::mem::take(&mut self.landed);
+        let ask = async { Client::new(paths, Scope::Record)?.post(&["api", "ingest", "empty"], &landed).await };
+        // All is stored by now, so a count that cannot be had is no reason to fail.
+        let empty = ask.await.unwrap_or(0).min(self.imported);
+        self.imported -= empty;
+        self.skip(EMPTY, empty);
     }
 
     pub(super) fn skip(&mut self, reason: &str, sessions: usize) {
@@ -166,12 +190,15 @@ impl Landings {
     }
 
     pub fn count(self, summary: &mut Summary) {
-        for landing in self.0.into_values() {
+        for (key, landing) in self.0 {
             match landing {
                 Landing { deleted: true, .. } => summary.skip(DELETED, 1),
                 Landing { failed: true, .. } | Landing { awaited: 1.., .. } => summary.failed += 1,
                 Landing { records: 0, .. } => summary.skip(ALREADY_STORED, 1),
-                _ => summary.imported += 1,
+                _ => {
+                    summary.imported += 1;
+                    summary.landed.push(key);
+                }
             }
         }
     }
