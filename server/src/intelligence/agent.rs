@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 use tokio::{io::AsyncWriteExt, process::Command};
 
-use super::{Ask, Failure, ask::Reply, choice::Connection, http::code_of, wire};
+use super::{Ask, Failure, ask::Reply, connection::Connection, http::code_of, wire};
 use crate::App;
 
 /// Each gives Codex a tool, or lets the user's setup add one. Its `exec` tool stays on offer whatever is turned off,

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
-use super::{Failure, agent, choice::Connection, http, ledger};
+use super::{Failure, agent, connection::Connection, http, ledger};
 use crate::App;
 
 /// Code and logs are denser than prose, which has about four.

@@ -1,93 +1,18 @@
-//! Choosing a provider: its defaults, the one call that tries it, and the private file that keeps it.
-
-use std::{
-    collections::BTreeMap,
-    fs,
-    io::{ErrorKind, Write},
-    path::PathBuf,
-    sync::{Arc, Mutex, OnceLock},
-};
+//! Choosing a provider: its defaults, the checks, and the one call that tries it.
 
 use kcap_api::{
     Time, Usd,
     intelligence::{Choice, Intelligence, ModelSettings, Provider, Purpose, Secret},
     text::one_line,
 };
-use serde::{Deserialize, Serialize};
-use tokio::{sync::Semaphore, time::Instant};
 use url::Url;
 
-use super::{Ask, Failure, ask, schema};
+use super::{
+    Ask, Failure, ask,
+    connection::{Connection, Stored, forget, save},
+    schema,
+};
 use crate::{ApiError, App, Result};
-
-/// What the file holds.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Stored {
-    pub settings: ModelSettings,
-    pub key: Option<Secret>,
-    pub environment: BTreeMap<String, Secret>,
-    /// When a model was first chosen. Sessions from before then count as imported.
-    pub since: Time,
-}
-
-/// A provider, and what its calls share.
-pub(super) struct Connection {
-    pub stored: Stored,
-    pub slots: Semaphore,
-    /// A rate limit that one call met holds the others back too.
-    pub not_before: Mutex<Instant>,
-    /// The latest failure that any call would have met, and when it was.
-    pub outage: Mutex<Option<(Instant, Failure)>>,
-    pub http: OnceLock<reqwest::Client>,
-}
-
-impl Connection {
-    fn new(stored: Stored) -> Arc<Self> {
-        let slots = Semaphore::new(stored.settings.parallel.max(1).into());
-        Arc::new(Self {
-            stored,
-            slots,
-            not_before: Mutex::new(Instant::now()),
-            outage: Mutex::default(),
-            http: OnceLock::new(),
-        })
-    }
-
-    /// Providers repeat a key in their refusals, in forms that no redaction rule knows.
-    pub fn without_secrets(&self, app: &App, text: &str) -> String {
-        let is_secret = |name: &str| ["KEY", "TOKEN", "PROXY"].iter().any(|end| name.to_uppercase().ends_with(end));
-        let inherited = self.stored.environment.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value);
-        let secrets = self.stored.key.iter().chain(inherited).filter(|secret| secret.0.len() >= 8);
-        let text = secrets.fold(text.to_owned(), |text, secret| text.replace(&secret.0, "[key]"));
-        app.redactor().text(&text).replace('\0', "\u{fffd}")
-    }
-}
-
-fn file(app: &App) -> PathBuf {
-    app.settings.config_file.with_file_name("intelligence.json")
-}
-
-pub(super) fn load(app: &App) -> Result<Option<Arc<Connection>>> {
-    let file = file(app);
-    let stored = match fs::read(&file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        // The parser's own message may quote the key.
-        read => read.ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()),
-    };
-    let advice = "choose a provider again with `kcap local intelligence`";
-    let stored = stored.ok_or_else(|| ApiError::internal(format!("{} cannot be read; {advice}", file.display())))?;
-    Ok(Some(Connection::new(stored)))
-}
-
-fn save(app: &App, stored: &Stored) -> Result<()> {
-    let file = file(app);
-    // A temporary file is created for its owner alone.
-    let mut draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&app.settings.root))?;
-    draft.write_all(&serde_json::to_vec_pretty(stored)?)?;
-    draft.as_file().sync_all()?;
-    draft.persist(file).map_err(ApiError::internal)?;
-    Ok(())
-}
 
 fn defaults(provider: Provider) -> ModelSettings {
     let (model, background_model, url) = match provider {
@@ -216,10 +141,8 @@ async fn try_once(app: &App, connection: &Connection) -> Result<(), Failure> {
 
 /// Forgets the provider and its key.
 pub async fn turn_off(app: &App) -> Result<Intelligence> {
-    match fs::remove_file(file(app)) {
-        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
-        _ => app.intelligence.pause(None),
-    }
+    forget(app)?;
+    app.intelligence.pause(None);
     // Calls that are waiting for their turn are not made.
     app.intelligence.connection.send_replace(None).inspect(|earlier| earlier.slots.close());
     super::status(app).await

@@ -12,7 +12,7 @@ use kcap_api::{
 use serde::Deserialize;
 use tokio::time::sleep;
 
-use super::{Ask, Failure, ask, choice::Connection, indented, schema};
+use super::{Ask, Failure, ask, connection::Connection, indented, schema};
 use crate::{
     App, Result,
     changes::{ChangeKind, Write},

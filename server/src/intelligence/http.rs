@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 use url::{Host, Url};
 
-use super::{Ask, Failure, ask::Reply, choice::Connection, wire};
+use super::{Ask, Failure, ask::Reply, connection::Connection, wire};
 
 const MOST_RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -146,15 +146,19 @@ pub(super) fn code_of(status: u64) -> FailureCode {
     }
 }
 
+/// These come as a 429 that no wait cures, or as a 400 that is no fault of the request.
+fn is_out_of_credit(error: &Value) -> bool {
+    let has = |field: &Value, words: &str| field.as_str().is_some_and(|text| text.contains(words));
+    error["type"] == "insufficient_quota"
+        || has(&error["details"]["error_code"], "spend_limit_reached")
+        || has(&error["message"], "credit balance is too low")
+        || has(&error["message"], "You have reached your specified")
+}
+
 fn refusal(name: &str, status: u64, headers: &HeaderMap, error: &Value) -> Setback {
     let retry_after = retry_after(headers);
     let code = match status {
-        // These two are 429s that no wait cures.
-        _ if error["type"] == "insufficient_quota"
-            || error["details"]["error_code"] == "enforced_spend_limit_reached" =>
-        {
-            FailureCode::OutOfCredit
-        }
+        _ if is_out_of_credit(error) => FailureCode::OutOfCredit,
         // OpenRouter's limit on spending in flight, and its moderation of one prompt.
         402 if retry_after.is_some() => FailureCode::RateLimited,
         403 if error["metadata"]["reasons"].is_array() => FailureCode::Refused,

@@ -5,6 +5,7 @@
 mod agent;
 mod ask;
 mod choice;
+mod connection;
 mod describe;
 mod failure;
 mod http;
@@ -23,7 +24,7 @@ use kcap_api::intelligence::{Intelligence, ModelSettings};
 pub(crate) use routes::routes;
 use tokio::sync::watch;
 
-use self::choice::Connection;
+use self::connection::Connection;
 use crate::{App, Result};
 
 #[derive(Default)]
@@ -46,7 +47,7 @@ impl State {
 }
 
 pub(crate) fn start(app: &App) {
-    match choice::load(app) {
+    match connection::load(app) {
         Ok(connection) => drop(app.intelligence.connection.send_replace(connection)),
         Err(error) => {
             tracing::error!("{error}");

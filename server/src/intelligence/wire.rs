@@ -1,7 +1,7 @@
 //! Each HTTP provider's request and reply.
 
 use kcap_api::{
-    Tokens,
+    Tokens, Usd,
     intelligence::{FailureCode, ModelSettings, Provider},
 };
 use serde_json::{Value, json};
@@ -31,10 +31,10 @@ pub(super) fn request(settings: &ModelSettings, ask: &Ask<'_>) -> (&'static str,
         Provider::Ollama => {
             // Without `num_ctx`, Ollama drops the start of a long prompt and says nothing.
             let options = json!({ "num_ctx": settings.context_tokens, "num_predict": most });
-            (
-                "api/chat",
-                json!({ "model": model, "messages": messages, "format": schema, "stream": false, "truncate": false, "options": options }),
-            )
+            let mut body = json!({ "model": model, "messages": messages, "format": schema, "options": options });
+            // A model that can think does so unless told not to, and `num_predict` runs out before it answers.
+            ["stream", "truncate", "think"].into_iter().for_each(|switch| body[switch] = false.into());
+            ("api/chat", body)
         }
         provider => {
             let format =
@@ -42,8 +42,11 @@ pub(super) fn request(settings: &ModelSettings, ask: &Ask<'_>) -> (&'static str,
             let mut body = json!({ "model": model, "messages": messages, "response_format": format });
             // OpenAI's reasoning models refuse the older name, and most other servers know no other.
             body[if provider == Provider::Openai { "max_completion_tokens" } else { "max_tokens" }] = most.into();
-            if provider == Provider::Openrouter {
-                body["messages"][1]["content"] = cacheable(ask);
+            match provider {
+                // A project may be set to keep every call that does not say this.
+                Provider::Openai => body["store"] = false.into(),
+                Provider::Openrouter => body["messages"][1]["content"] = cacheable(ask),
+                _ => {}
             }
             ("chat/completions", body)
         }
@@ -95,8 +98,8 @@ pub(super) fn reply(provider: Provider, body: &Value) -> Reply {
             (&body["message"]["content"], &body["finish_reason"], tokens)
         }
         Provider::Ollama => {
-            let tokens = inclusive_tokens([&body["prompt_eval_count"], none, none, &body["eval_count"]]);
-            (&body["message"]["content"], &body["done_reason"], tokens)
+            let counts = [&body["prompt_eval_count"], &body["prompt_eval_cached_count"], none, &body["eval_count"]];
+            (&body["message"]["content"], &body["done_reason"], inclusive_tokens(counts))
         }
         _ => {
             let (choice, cache) = (&body["choices"][0], &usage["prompt_tokens_details"]);
@@ -115,11 +118,19 @@ pub(super) fn reply(provider: Provider, body: &Value) -> Reply {
             Err(Failure::new(FailureCode::Truncated, "the model ran out of room before it finished its answer"))
         }
         "refusal" | "content_filter" => Err(Failure::new(FailureCode::Refused, "the model declined to answer")),
+        "schema_enforcement_failed" => Err(Failure::malformed("the provider found that it breaks the schema")),
         "error" | "timeout" => {
             Err(Failure::new(FailureCode::Unavailable, "the model failed part of the way through its answer"))
         }
         _ => text_of(content).ok_or_else(|| Failure::malformed("the reply holds no text")),
     };
-    let cost = usage["cost"].as_f64().filter(|_| provider == Provider::Openrouter).map(Into::into);
+    let cost = if provider == Provider::Openrouter { openrouter_cost(usage) } else { None };
     Reply { text, model: body["model"].as_str().map(Into::into), tokens, cost }
+}
+
+/// With the user's own key for the model's maker, `cost` is only OpenRouter's fee.
+fn openrouter_cost(usage: &Value) -> Option<Usd> {
+    let makers =
+        if usage["is_byok"] == true { usage["cost_details"]["upstream_inference_cost"].as_f64()? } else { 0.0 };
+    Some((usage["cost"].as_f64()? + makers).into())
 }

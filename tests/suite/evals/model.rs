@@ -146,14 +146,16 @@ fn schema<'a>(path: &str, headers: &HeaderMap, body: &'a Value) -> Option<&'a Va
         }
         "/cohere/v2/chat" => (has_system && format["type"] == "json_object", &format["json_schema"]),
         "/ollama/api/chat" => {
-            (has_system && body["stream"] == false && body["options"]["num_ctx"].is_u64(), &body["format"])
+            let is_whole_and_direct = ["stream", "truncate", "think"].iter().all(|switch| body[switch] == false);
+            (has_system && is_whole_and_direct && body["options"]["num_ctx"].is_u64(), &body["format"])
         }
         "/openai/chat/completions" | "/openrouter/chat/completions" | "/v1/chat/completions" => {
             let limit_is_named_right = body.get("max_tokens").is_none() == path.starts_with("/openai");
             let is_strict = format["type"] == "json_schema"
                 && format["json_schema"]["strict"] == true
                 && format["json_schema"]["name"].is_string();
-            (has_system && limit_is_named_right && is_strict, &format["json_schema"]["schema"])
+            let is_not_kept = (body["store"] == false) == path.starts_with("/openai");
+            (has_system && limit_is_named_right && is_strict && is_not_kept, &format["json_schema"]["schema"])
         }
         _ => return None,
     };
@@ -176,7 +178,7 @@ fn reply(path: &str, model: &Value, text: &str) -> Value {
         }),
         "ollama" => json!({
             "model": model, "message": { "role": "assistant", "content": text }, "done": true, "done_reason": "stop",
-            "prompt_eval_count": 1000, "eval_count": 100,
+            "prompt_eval_count": 1000, "prompt_eval_cached_count": 200, "eval_count": 100,
         }),
         provider => json!({
             "object": "chat.completion", "model": model,

@@ -29,7 +29,8 @@ fn installation() -> Installation {
 
 fn choose(kcap: &Installation, model: &Model, provider: &str, flags: &[&str]) {
     let url = model.url(&if provider == "compatible" { "/v1".into() } else { format!("/{provider}") });
-    let name: &[&str] = if matches!(provider, "ollama" | "compatible") { &["--model", "small"] } else { &[] };
+    let name: &[&str] =
+        if matches!(provider, "cohere" | "ollama" | "compatible") { &["--model", "small"] } else { &[] };
     kcap.run(&[&["local", "intelligence", provider, "--url", &url], name, flags].concat());
     wait_for_descriptions(kcap);
 }
@@ -48,7 +49,7 @@ fn each_provider_is_asked_in_its_own_form_and_its_usage_is_priced() {
         ("openai", 800, 200, json!(0.00355)),
         ("openrouter", 800, 200, json!(0.0125)),
         ("cohere", 1000, 0, Value::Null),
-        ("ollama", 1000, 0, json!(0.0)),
+        ("ollama", 800, 200, json!(0.0)),
         ("compatible", 800, 200, json!(0.0)),
     ] {
         choose(&kcap, &model, provider, &[]);
@@ -62,6 +63,11 @@ fn each_provider_is_asked_in_its_own_form_and_its_usage_is_priced() {
         !model.calls().last().unwrap().headers.contains_key("authorization"),
         "OpenAI's key went to another server"
     );
+    choose(&kcap, &model, "openrouter", &[]);
+    let own_key = json!({ "cost": 0.001, "is_byok": true, "cost_details": { "upstream_inference_cost": 0.02 } });
+    model.answer_next_with([(200, vec![], json!({ "choices": [{ "finish_reason": "length" }], "usage": own_key }))]);
+    assert_eq!(ask(&kcap)["spend"]["cost_usd"], 0.021);
+
     let status = kcap.json(&["local", "intelligence", "--json"]);
     assert_eq!(status["today"]["calls"], model.calls().len());
     assert_eq!((&status["ok"], &status["mode"]), (&json!(true), &json!("provider")));
@@ -78,6 +84,10 @@ fn passing_failures_are_retried_and_lasting_ones_are_not() {
     let chat =
         |choice: Value| -> Canned { (200, vec![], json!({ "choices": [choice], "usage": { "prompt_tokens": 9 } })) };
     let capped = json!({ "type": "rate_limit_error", "message": "Cap.", "details": { "error_code": "enforced_spend_limit_reached" } });
+    let invalid = |message: &str| error(400, json!({ "type": "invalid_request_error", "message": message }), vec![]);
+    let contract = json!({ "message": "Cap.", "details": { "error_code": "contract_spend_limit_reached" } });
+    let unenforced =
+        json!({ "content": [{ "type": "text", "text": "{}" }], "stop_reason": "schema_enforcement_failed" });
     // What the provider answers, how many calls that leads to, and the failure that is left.
     let cases: Vec<(&str, Vec<Canned>, usize, Option<&str>)> = vec![
         (
@@ -90,6 +100,9 @@ fn passing_failures_are_retried_and_lasting_ones_are_not() {
         ("anthropic", vec![anthropic(429, "rate_limit_error", vec![("retry-after", "3600")])], 1, Some("rate_limited")),
         ("anthropic", vec![anthropic(500, "api_error", vec![("x-should-retry", "false")])], 1, Some("unavailable")),
         ("anthropic", vec![error(429, capped, vec![])], 1, Some("out_of_credit")),
+        ("anthropic", vec![error(429, contract, vec![])], 1, Some("out_of_credit")),
+        ("anthropic", vec![invalid("Your credit balance is too low to access the API.")], 1, Some("out_of_credit")),
+        ("anthropic", vec![invalid("You have reached your specified API usage limits.")], 1, Some("out_of_credit")),
         ("anthropic", vec![anthropic(413, "request_too_large", vec![])], 1, Some("rejected")),
         ("anthropic", vec![(200, vec![], json!({ "content": [], "stop_reason": "refusal" }))], 1, Some("refused")),
         ("anthropic", vec![(307, vec![("location", "/v1/chat/completions")], json!({}))], 1, Some("misconfigured")),
@@ -133,6 +146,10 @@ fn passing_failures_are_retried_and_lasting_ones_are_not() {
             assert_eq!(result["overall_score"].is_null(), failure.is_some());
         }
     }
+
+    choose(&kcap, &model, "anthropic", &["--parallel", "1"]);
+    model.answer_next_with([(200, vec![], unenforced)]);
+    assert!(ask(&kcap)["failed_questions"][0]["message"].as_str().unwrap().contains("breaks the schema"));
 
     let before = model.questions().len();
     model.answer_next_with(vec![error(503, json!("Loading"), vec![("retry-after-ms", "200")]); 4]);
