@@ -14,7 +14,10 @@ use tokio::{
     time::sleep,
 };
 
-use crate::{Cluster, platform::Account};
+use crate::{
+    Cluster,
+    platform::{Account, POSTGRES_SETTINGS},
+};
 
 /// Given on the command line, so that a newer kcap's settings reach an older cluster.
 const SETTINGS: &[&str] = &[
@@ -31,6 +34,8 @@ const SETTINGS: &[&str] = &[
     // A restore drops and creates every object in one transaction.
     "max_locks_per_transaction=256",
     "huge_pages=off",
+    // systemd empties a user's /dev/shm at their last logout, after which Postgres would refuse every connection.
+    "dynamic_shared_memory_type=mmap",
     // Processes.
     "io_method=sync",
     "max_worker_processes=0",
@@ -83,7 +88,7 @@ impl Postgres {
         let mut command = account.command(&prefix.join("bin/postgres"));
         command.arg("-D").arg(&cluster.data).args(["-p", &Cluster::PORT.to_string()]);
         command.arg("-k").arg(format!("\"{}\"", sockets.to_string_lossy().replace('"', "\"\"")));
-        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        command.args(SETTINGS.iter().chain(POSTGRES_SETTINGS).flat_map(|setting| ["-c", setting]));
         // As its standard input, the lock passes to Postgres and each of its children, and to nothing else.
         command.stdin(lock).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
         let mut process = command.spawn().context("cannot run Postgres; run `kcap setup --local` to fetch it")?;

@@ -4,6 +4,7 @@ use std::{fs, process, time::Duration};
 
 use anyhow::{Result, bail};
 use kcap_runtime::lock;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio_util::sync::CancellationToken;
 
 use super::{interruption, lifecycle::RunFiles, log};
@@ -20,6 +21,7 @@ pub fn run_alone(
     work: impl AsyncFnOnce(CancellationToken) -> Result<()>,
 ) -> Result<()> {
     rustix::process::umask(0o077.into());
+    allow_more_open_files();
     let files = RunFiles::of(paths);
     match background {
         true => log::to_file(paths)?,
@@ -54,6 +56,16 @@ pub fn run_alone(
     });
     runtime.shutdown_timeout(Duration::from_secs(1));
     outcome
+}
+
+/// macOS starts a process with room for 256, which connections, hosted agents and an index being merged can fill.
+fn allow_more_open_files() {
+    const WANTED: u64 = 1024;
+    let limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < WANTED) {
+        let current = Some(limit.maximum.unwrap_or(WANTED).min(WANTED));
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+    }
 }
 
 /// Lets other commands find this process, and signal it.

@@ -4,6 +4,8 @@ use std::{
     env, fs,
     path::PathBuf,
     process::{Command, Stdio},
+    thread,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -11,6 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Installation;
 use crate::paths::{Paths, write_private};
+
+/// launchd goes on unloading a job for some seconds after `bootout` returns, and refuses to load it meanwhile.
+const UNLOAD_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Service {
@@ -76,11 +81,20 @@ impl Service {
         match self.supervisor {
             // `start` would wait out the pause that follows a failure.
             Supervisor::Systemd => run(systemctl(&["restart", &self.name])),
-            Supervisor::Launchd => {
-                // launchd reads the file only when it loads it. This fails if it is not loaded.
-                let _ = run(launchctl(&["bootout", &self.launchd_target()]));
-                run(launchctl(&["bootstrap", &launchd_domain(), &self.file.to_string_lossy()]))
+            Supervisor::Launchd => self.load_afresh(),
+        }
+    }
+
+    /// launchd reads the file only when it loads it.
+    fn load_afresh(&self) -> Result<()> {
+        let was_loaded = run(launchctl(&["bootout", &self.launchd_target()])).is_ok();
+        let since = Instant::now();
+        loop {
+            let loaded = run(launchctl(&["bootstrap", &launchd_domain(), &self.file.to_string_lossy()]));
+            if loaded.is_ok() || !was_loaded || since.elapsed() > UNLOAD_PATIENCE {
+                return loaded;
             }
+            thread::sleep(Duration::from_millis(100));
         }
     }
 
@@ -88,7 +102,13 @@ impl Service {
     pub fn nudge(&self) -> Command {
         match self.supervisor {
             Supervisor::Systemd => systemctl(&["start", "--no-block", &self.name]),
-            Supervisor::Launchd => launchctl(&["kickstart", &self.launchd_target()]),
+            Supervisor::Launchd => {
+                // `kickstart` knows only a job that is loaded, and loading one starts it.
+                let script = r#"launchctl kickstart "$1" || launchctl bootstrap "$2" "$3""#;
+                let mut command = Command::new("/bin/sh");
+                command.args(["-c", script, "sh", &self.launchd_target(), &launchd_domain()]).arg(&self.file);
+                command
+            }
         }
     }
 
@@ -98,23 +118,31 @@ impl Service {
 
     fn definition(&self, paths: &Paths, installation: &Installation) -> String {
         let binary = paths.binary().to_string_lossy().into_owned();
-        let words = [binary.as_str()].into_iter().chain(installation.role.background_args().iter().copied());
+        let words: Vec<_> = [&[binary.as_str()], installation.role.background_args()].concat();
         let variables = installation.environment.iter();
         let (template, command, environment): (_, Vec<_>, Vec<_>) = match self.supervisor {
             Supervisor::Systemd => (
                 include_str!("../../../deploy/kcap-local.service"),
-                words.map(unit_quoted).collect(),
+                unit_command(&words),
                 variables.map(|(name, value)| unit_quoted(&format!("{name}={value}"))).collect(),
             ),
             Supervisor::Launchd => (
                 include_str!("../../../deploy/kcap-local.plist"),
-                words.map(plist_string).collect(),
+                words.into_iter().map(plist_string).collect(),
                 variables.map(|(name, value)| format!("<key>{name}</key>{}", plist_string(value))).collect(),
             ),
         };
         let template = template.replace("@NAME@", &self.name);
         template.replace("@COMMAND@", &command.join(" ")).replace("@ENVIRONMENT@", &environment.join(" "))
     }
+}
+
+/// systemd refuses a program whose path holds a quote or a backslash. In an argument it takes them, and expands `$`.
+fn unit_command(words: &[&str]) -> Vec<String> {
+    if !words[0].contains(['\'', '"', '\\']) {
+        return words.iter().copied().map(unit_quoted).collect();
+    }
+    ["/usr/bin/env"].iter().chain(words).map(|word| unit_quoted(&word.replace('$', "$$"))).collect()
 }
 
 fn unit_quoted(word: &str) -> String {
@@ -145,4 +173,15 @@ fn run(mut command: Command) -> Result<()> {
     let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {command:?}"))?;
     ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::unit_command;
+
+    #[test]
+    fn systemd_is_given_any_path_in_a_form_that_it_takes() {
+        assert_eq!(unit_command(&["/a b$%/kcap", "watch"]).join(" "), r#""/a b$%%/kcap" "watch""#);
+        assert_eq!(unit_command(&["/o'b$/kcap", "watch"]).join(" "), r#""/usr/bin/env" "/o'b$$/kcap" "watch""#);
+    }
 }

@@ -1,4 +1,4 @@
-//! The systemd unit, against a stand-in for `systemctl`.
+//! The service, against stand-ins for `systemctl` and `launchctl`.
 #![cfg(target_os = "linux")]
 
 use std::{fs, os::unix::fs::PermissionsExt};
@@ -15,6 +15,15 @@ case "$2" in
   start|restart)
     exec >/dev/null 2>&1
     eval "exec env -i $(sed -n 's/^Environment=//p' "$unit") $(sed -n 's/^ExecStart=//p' "$unit")" & ;;
+esac
+"#;
+/// Has one job, which takes two more calls to unload. It is started from the unit's file too.
+const LAUNCHCTL: &str = r#"#!/bin/sh
+cd
+case "$1" in
+  bootout) rm loaded && echo > unloading && echo > still ;;
+  bootstrap) ! rm unloading && ! rm still && echo > loaded && .local/bin/systemctl --user start ;;
+  kickstart) [ -e loaded ] && .local/bin/systemctl --user start ;;
 esac
 "#;
 const UNIT: &str = ".config/systemd/user/kcap-local.service";
@@ -55,4 +64,32 @@ fn service_that_cannot_be_enabled_gives_way_to_a_detached_server() {
     assert!(set_up(&kcap).contains("will not start at login"));
     assert!(!kcap.home().join(UNIT).exists());
     assert_eq!(kcap.status()["condition"], "ready");
+}
+
+#[test]
+fn launchd_job_is_loaded_once_the_old_one_is_gone_and_again_when_it_is_missing() {
+    let kcap = with_systemctl();
+    set_up(&kcap);
+    kcap.run(&["local", "stop"]);
+    fs::set_permissions(kcap.write(".local/bin/launchctl", LAUNCHCTL), fs::Permissions::from_mode(0o755)).unwrap();
+    let record = kcap.root().join("data/installation.json");
+    fs::write(&record, fs::read_to_string(&record).unwrap().replace(r#""systemd""#, r#""launchd""#)).unwrap();
+
+    let loaded = kcap.write("loaded", "");
+    kcap.run(&["local", "start"]);
+    assert!(loaded.exists(), "the server runs outside launchd");
+
+    fs::remove_file(&loaded).unwrap();
+    kill_server(&kcap);
+    kcap.run(&["status"]);
+    wait_until_ready(&kcap);
+    assert!(loaded.exists());
+}
+
+#[test]
+fn postgres_keeps_nothing_in_the_shared_memory_that_a_logout_empties() {
+    let kcap = Installation::new();
+    let postmaster = fs::read_to_string(kcap.root().join("data/postgres/postmaster.pid")).unwrap();
+    let mapped = fs::read_to_string(format!("/proc/{}/maps", postmaster.lines().next().unwrap())).unwrap();
+    assert!(mapped.contains("/pg_dynshmem/") && !mapped.contains("/dev/shm/"), "{mapped}");
 }

@@ -18,6 +18,7 @@ use rustix::{
 use super::{Account, Enter, Process};
 
 pub const BROWSER_OPENER: &str = "xdg-open";
+pub const POSTGRES_SETTINGS: &[&str] = &[];
 const NOBODY: u32 = 65534;
 
 pub(super) fn stand_in_for_root() -> Result<Account> {

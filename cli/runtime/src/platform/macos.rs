@@ -7,6 +7,8 @@ use anyhow::{Result, bail};
 use super::{Account, Process};
 
 pub const BROWSER_OPENER: &str = "open";
+/// With any other method, a commit can still be in the drive's cache when it is acknowledged.
+pub const POSTGRES_SETTINGS: &[&str] = &["wal_sync_method=fsync_writethrough"];
 
 pub(super) fn stand_in_for_root() -> Result<Account> {
     bail!("Postgres refuses to run as root; run kcap without sudo, or pass --database-url")

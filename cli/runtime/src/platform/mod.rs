@@ -13,8 +13,8 @@ use std::{
 
 use anyhow::Result;
 use rustix::process::{geteuid, setsid};
-pub(crate) use system::flush_disk;
 pub use system::port_holder;
+pub(crate) use system::{POSTGRES_SETTINGS, flush_disk};
 use walkdir::WalkDir;
 
 /// Opens a web address in the user's browser.
