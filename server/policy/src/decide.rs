@@ -176,6 +176,11 @@ fn never_allowed(call: &ToolCall, subject: &Subject) -> Option<String> {
         Subject::Files(Kind::FileEdit, files) if files.iter().flatten().any(|path| is_control_file(path)) => {
             Some("it changes an agent's settings or git's own files".into())
         }
+        Subject::Mcp { server: name, .. } | Subject::Other(name)
+            if name.to_lowercase().replace('_', "-").contains("kcap-flows") =>
+        {
+            Some("it starts or steers other agents".into())
+        }
         _ => call.is_for_the_user().then(|| "only you can answer it".into()),
     }
 }
