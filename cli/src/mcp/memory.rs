@@ -49,12 +49,12 @@ pub fn tools() -> Vec<Tool> {
             .args([id(), Arg::text("repo_hash", "A hash, or . for this one"), Arg::flag("global", "")])
             .args(people())
             .run(rescope),
-        Tool::overwrites("archive_memory", "Retire a memory that is wrong or no longer needed.")
+        Tool::overwrites("archive_memory", "Retire a wrong or outdated memory.")
             .args([id()])
             .run(change(Method::DELETE, "/api/memories/{memory}")),
         Tool::adds("append_memory_entry", "Add an entry to a memory whose form is log.")
             .args([memory("id_or_slug"), Arg::text("title", "").required(), Arg::text("body", "")])
-            .args([Arg::text("idempotency_key", "Makes a retry safe")])
+            .args([Arg::text("idempotency_key", "").unlisted()])
             .run(here(Method::POST, "/api/memories/{memory}/entries")),
         Tool::sets("settle_memory_entry", "Mark a log's entry as dealt with.")
             .args([memory("id_or_slug"), entry(), Arg::text("resolution", "")])

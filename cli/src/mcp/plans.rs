@@ -24,7 +24,7 @@ pub const INSTRUCTIONS: &str = "";
 const RECENT: usize = 10;
 
 pub fn tools() -> Vec<Tool> {
-    let plan = || Arg::text("plan_id", "Default: the current plan");
+    let plan = || Arg::text("plan_id", "Default: current");
     let text = json!({"type": "string"});
     let task = json!({"type": "object", "required": ["title"], "properties": {
         "title": text, "task_id": text, "status": {"type": "string", "enum": TaskStatus::VARIANTS}, "note": text,

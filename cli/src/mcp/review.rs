@@ -12,7 +12,7 @@ use crate::git_history::{REVIEW_VARIABLE, Reviewed};
 pub const INSTRUCTIONS: &str = "To review a pull request or branch, start with get_pr_summary.";
 
 pub fn tools() -> Vec<Tool> {
-    let pr = || Arg::text("pr", "Number, URL or branch. Default: the current one");
+    let pr = || Arg::text("pr", "Number, URL or branch. Default: current");
     vec![
         Tool::reads("get_pr_summary", "A pull request's intent, decisions, tests run, risks and cost.")
             .args([pr()])

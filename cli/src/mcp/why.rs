@@ -13,12 +13,9 @@ const MOST_ORIGINS: usize = 15;
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::reads(
-            "why",
-            "The session and turn that wrote some code, with the prompt, reasoning and failed attempts.",
-        )
-        .args([Arg::text("target", "FILE, FILE:LINE, FILE:LINE-LINE or a commit").required()])
-        .run(why),
+        Tool::reads("why", "The turn that wrote some code: its prompt, reasoning and failed attempts.")
+            .args([Arg::text("target", "FILE, FILE:LINE, FILE:LINE-LINE or a commit").required()])
+            .run(why),
     ]
 }
 

@@ -84,7 +84,7 @@ fn structure() -> Vec<Tool> {
 
 fn loose_ends() -> Vec<Tool> {
     vec![
-        Tool::sets("declare_loose_end", "Record one concrete thing this session leaves undone.")
+        Tool::sets("declare_loose_end", "Record one thing this session leaves undone.")
             .args([
                 id("text"),
                 Arg::text("subject", "Its issue"),
@@ -97,8 +97,8 @@ fn loose_ends() -> Vec<Tool> {
             .args(repo())
             .args([
                 Arg::one_of("status", Openness::VARIANTS),
-                Arg::text("session_id", "Declared by"),
-                Arg::text("claimed_session_id", ""),
+                Arg::text("session_id", "").unlisted(),
+                Arg::text("claimed_session_id", "").unlisted(),
                 Arg::integer("limit", ""),
                 Arg::integer("offset", ""),
             ])
@@ -110,7 +110,7 @@ fn loose_ends() -> Vec<Tool> {
             .args([id("claim_id"), Arg::session().required()])
             .route(Method::POST, "/api/loose-ends/release"),
         Tool::sets("close_loose_end", "Mark a loose end done.")
-            .args([id("loose_end_id"), Arg::text("claim_id", "").unlisted(), Arg::session()])
+            .args([id("loose_end_id"), Arg::text("claim_id", "").unlisted(), Arg::session().unlisted()])
             .route(Method::POST, "/api/loose-ends/close"),
         Tool::sets("reopen_loose_end", "Undo a close.")
             .args([id("loose_end_id")])

@@ -2,7 +2,7 @@
 
 use std::{
     env, fs,
-    io::{self, ErrorKind, IsTerminal, Write},
+    io::{ErrorKind, Write},
     path::{Path, PathBuf},
 };
 
@@ -154,10 +154,10 @@ impl Args {
             false if self.yes => true,
             false => {
                 ensure!(
-                    !json && io::stdin().is_terminal(),
+                    !json && show::ask::is_possible(),
                     "nothing was written; pass --yes to write without being asked"
                 );
-                dialoguer::Confirm::new().with_prompt("Write this?").default(true).interact()?
+                show::ask::confirm("Write this?", true)?
             }
         };
         for change in changes.iter().filter(|_| is_agreed) {

@@ -71,7 +71,8 @@ enum Command {
 
 impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        let (client, json) = (&Client::new(paths, Scope::Agent)?, self.json);
+        let scope = if matches!(self.command, Command::Promote { .. }) { Scope::Owner } else { Scope::Agent };
+        let (client, json) = (&Client::new(paths, scope)?, self.json);
         let filter = |repo: Option<String>| Some(current::Scope::of(repo.as_deref()).filter);
         super::block_on(async {
             match self.command {
