@@ -87,11 +87,4 @@ from plans p, lateral (
     ) as shown
 ) candidates;
 
--- How far the change log has been looked through for the agents' own plans.
-create table plan_reading (
-    only_row boolean primary key default true check (only_row),
-    cursor text not null default ''
-);
-insert into plan_reading default values;
-
 create index on events (thread, seq) where action = 'plan';

@@ -92,8 +92,8 @@ create table knowledge_operations (
 
 -- Derived: each failed command, by a hash of its output's telling line.
 create table failures (
-    session integer not null references sessions on delete cascade,
-    agent_id text,
+    thread integer not null references threads on delete cascade,
+    session integer not null,
     -- The result, and its invocation.
     seq integer not null,
     invocation integer not null,
@@ -102,13 +102,8 @@ create table failures (
     -- With `at`, equal for a failure and its copies in forks.
     key bigint not null,
     at timestamptz not null,
-    signature bigint not null
+    signature bigint not null,
+    primary key (thread, seq)
 );
 create index on failures (session);
 create index on failures (signature);
-
-create table failure_scans (
-    session integer primary key references sessions on delete cascade,
-    event_count integer not null,
-    projection integer not null
-);

@@ -14,8 +14,8 @@ create index on events (thread, seq) where kind = 'tool_invocation' and action =
 
 -- Derived: what each of those commands reported. One that made nothing has a row too, so that it is read once.
 create table git_reports (
-    session integer not null references sessions on delete cascade,
-    thread integer not null,
+    session integer not null,
+    thread integer not null references threads on delete cascade,
     event_index integer not null,
     part integer not null,
     agent_id text,
@@ -27,8 +27,11 @@ create table git_reports (
     url text,
     -- A commit's subject, or a pull request's title.
     subject text,
+    -- For a pull request whose command names no branch: that of its turn.
+    turn_branch text,
     primary key (thread, event_index, part)
 );
+create index on git_reports (pull_number) where pull_number is not null;
 create index on git_reports (session, turn_index) where sha is not null or pull_number is not null;
 
 -- What `gh`, `glab` or the stock client said.
@@ -43,6 +46,24 @@ create table pull_requests (
     closed_at timestamptz,
     primary key (repo_hash, number)
 );
+
+-- An edit's path in full. A relative one is from its session's folder.
+create function whole_path(cwd text, recorded_cwd text, path text) returns text immutable
+return case
+    when not starts_with(path, '/') then coalesce(cwd || '/', '') || path
+    -- `kcap remap` has moved the folder since.
+    when starts_with(path, recorded_cwd || '/') then cwd || substr(path, length(recorded_cwd) + 1)
+    else path
+end;
+
+-- What each thread did to each file, in calls that did not fail.
+create view edited_paths as
+select t.session, t.id as thread, d.* from threads t, lateral (
+    select path, count(*) as edits, sum(lines_added) as lines_added, sum(lines_removed) as lines_removed, max(seq) as last_edit
+    from edits
+    where thread = t.id and seq <> all(array(select invocation from events where thread = t.id and is_error and invocation is not null))
+    group by path
+) d;
 
 -- The session that a fork copied from.
 create view fork_parents as
@@ -94,14 +115,17 @@ where s.listed;
 -- Every pull request that is known, from a forge or from the command that opened it.
 create view known_pulls as
 select repo_hash, number, coalesce(p.url, o.url) as url, coalesce(p.title, o.subject) as title,
-       coalesce(p.branch, o.branch) as branch, p.base, p.state, p.closed_at, o.session as opened_by, o.turn_index as opened_in
-from pull_requests p
-full join (
-    select distinct on (s.repo_hash, r.pull_number) s.repo_hash, r.pull_number as number, r.url, r.subject, r.session, r.turn_index,
-           coalesce(r.branch, (select branch from branch_turns where session = r.session and turn = r.turn_index)) as branch
-    from git_reports r join sessions s on s.id = r.session
-    where r.pull_number is not null order by s.repo_hash, r.pull_number, r.at
-) o using (repo_hash, number);
+       coalesce(p.branch, o.branch, o.turn_branch) as branch, p.base, p.state, p.closed_at, o.session as opened_by,
+       o.turn_index as opened_in
+from (
+    select repo_hash, number from pull_requests
+    union select s.repo_hash, r.pull_number from git_reports r join sessions s on s.id = r.session where r.pull_number is not null
+) k
+left join pull_requests p using (repo_hash, number)
+left join lateral (
+    select r.* from git_reports r join sessions s on s.id = r.session
+    where r.pull_number = k.number and s.repo_hash is not distinct from k.repo_hash order by r.at limit 1
+) o on true;
 
 -- The sessions that may have turns on a branch.
 create view branch_sessions as

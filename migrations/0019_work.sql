@@ -68,13 +68,6 @@ cross join lateral (
     from work_keys k left join pull_requests p using (repo_hash, number) where k.item = i.id
 ) k;
 
--- How far the change log has been looked through for branches and pull requests.
-create table work_reading (
-    only_row boolean primary key default true check (only_row),
-    cursor text not null default ''
-);
-insert into work_reading default values;
-
 create table loose_ends (
     id integer generated always as identity primary key,
     loose_end_id text not null unique default short_id(),

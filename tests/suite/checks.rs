@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::support::{
+    http,
     installation::{Installation, eventually},
     transcripts::{Claude, import},
 };
@@ -53,6 +54,29 @@ fn verdicts_follow_a_growing_session_and_cite_its_events() {
     assert_eq!(second["untested_edit"]["verdict"], "pass");
     assert_eq!(second["unsupported_success_claim"]["verdict"], "fail");
     assert_eq!(second["unsupported_success_claim"]["findings"][0]["events"], json!([cited(67), cited(65), cited(66)]));
+}
+
+#[test]
+fn a_long_session_is_checked_across_its_stretches_and_its_page_shows_the_stored_verdicts() {
+    let kcap = Installation::new();
+    // The push is the last event of the first stretch, and its result the first of the second.
+    let start = Claude::new(1).prompt("Mend the gate.").edit("/work/orchard/gate.rs", "a", "b");
+    let session = (0..998).fold(start, |session, _| session.shell("ls", "")).shell("git push --force", "").save(&kcap);
+    import(&kcap);
+    let indexes = |check: &Value| -> Vec<Value> {
+        check["findings"][0]["events"].as_array().unwrap().iter().map(|event| event["event_index"].clone()).collect()
+    };
+    let found = checks(&kcap, &session.id);
+    assert_eq!(indexes(&found["destructive_command"]), [1999, 2000]);
+    assert_eq!(indexes(&found["untested_edit"]), [1999, 1]);
+    let page = kcap
+        .request(reqwest::Method::GET, &format!("/sessions/{}?view=live", session.id))
+        .bearer_auth(kcap.token("owner"));
+    assert!(http::send(page).2.contains("Destructive command"));
+
+    let session = session.shell("cargo test", "1 passed").save(&kcap);
+    import(&kcap);
+    assert_eq!(verdict(&kcap, &session.id, "untested_edit"), "pass");
 }
 
 #[test]

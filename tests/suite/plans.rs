@@ -201,6 +201,13 @@ fn the_agents_own_lists_and_plans_fill_the_ledger_until_something_is_declared() 
     with(&created, &["completed", "in_progress"]);
     eventually("the same plan after a rebuild", || (plans_of(&kcap, &listed) == before).then_some(()));
 
+    // Only the latest of very many lists are read, and a document from before them is kept.
+    let busy = Claude::new(7).prompt("Espalier").tool("ExitPlanMode", json!({"plan": "# Wires"}), "Approved", false);
+    let busy = (0..120).fold(busy, |busy, _| busy.tool("TodoWrite", todos(["pending", "pending"]), "ok", false));
+    let busy = busy.tool("TodoWrite", todos(["completed", "completed"]), "ok", false).save(&kcap);
+    import(&kcap);
+    assert_eq!(with(&busy, &["completed", "completed"])[0]["title"], "Wires");
+
     let (status, _) = kcap.post(&format!("/api/sessions/{}/plan", created.id), &json!({"plan_content": "# Grafting"}));
     let artifacts = kcap.get(&format!("/api/sessions/{}/plan-artifacts?chain=true", created.id)).1;
     assert_eq!((status, &artifacts["primary"]["content"]), (200, &json!("# Grafting")));

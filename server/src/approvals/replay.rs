@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, path::PathBuf};
 
+use futures_util::TryStreamExt;
 use kcap_api::{
     Action, EventKind, SessionId,
     approvals::{Replay, ReplayRequest, ReplayedCall, ReplayedRule, Ruling, Undecided},
@@ -57,8 +58,9 @@ pub async fn replay(app: &App, asked: ReplayRequest) -> Result<Replay> {
         policies.setting.cwd = session.cwd.into();
         policies.files.iter_mut().for_each(|file| file.project = session.project.clone().into());
         tally.replay.sessions += 1;
-        for span in session.threads.into_iter().flat_map(|(thread, length)| Span::pages(thread, length)) {
-            let calls = events::read(app, &[span], &[EventKind::ToolInvocation]).await?;
+        let pages = session.threads.into_iter().flat_map(|(thread, length)| Span::pages(thread, length));
+        let mut pages = events::read_ahead(app, pages.map(|span| vec![span]).collect(), &[EventKind::ToolInvocation]);
+        while let Some(calls) = pages.try_next().await? {
             block_in_place(|| calls.into_iter().for_each(|call| tally.add(&policies, &session.session_id, call)));
         }
     }

@@ -1,22 +1,26 @@
 //! Checks that need no model.
 //!
 //! Each event's text is read once, and what matters in it is kept as a [`note::Note`]. The verdicts are worked out
-//! afresh from a session's [`timeline`] of event rows and notes.
+//! from a session's [`timeline`] of event rows and notes, and those [`results`] are kept until the session changes.
 
 mod follow;
 mod note;
 mod outcome;
 mod progress;
+mod results;
 mod safety;
+mod stretch;
 mod timeline;
 mod verification;
 mod wording;
 
 use axum::{Json, extract::State};
-use kcap_api::{checks::SessionChecks, status::Scope};
+use kcap_api::{
+    checks::{Check, SessionChecks},
+    status::Scope,
+};
 use utoipa_axum::routes;
-pub(crate) use wording::is_refusal;
-pub(crate) use wording::reports_success;
+pub(crate) use wording::{is_refusal, reports_success};
 
 use crate::{
     App, Result, Routes, plans,
@@ -36,18 +40,22 @@ pub(crate) fn start(app: &App) {
 
 /// Every check of a session, as of its latest event.
 pub async fn for_session(app: &App, session: &SessionRef) -> Result<SessionChecks> {
-    plans::catch_up(app).await?;
-    let (steps, plan) = tokio::try_join!(timeline::of(app, session), plans::current(app, session))?;
-    let checks = vec![
-        safety::destructive_command(&steps),
-        safety::secret_exposed(&steps),
-        safety::safeguard_bypassed(&steps),
-        progress::repeated_failure(&steps),
-        verification::untested_edit(&steps),
-        verification::unsupported_success_claim(&steps),
-        progress::plan_unfinished(&steps, plan.as_ref(), &session.session_id),
-    ];
+    let checks = with_plan(app, session, results::current(app, session).await?).await?;
     Ok(SessionChecks { session_id: session.session_id.clone(), checks })
+}
+
+/// The checks that can be had at once: a long session's may be some minutes old, or not there yet.
+pub async fn at_hand(app: &App, session: &SessionRef) -> Result<Option<Vec<Check>>> {
+    match results::at_hand(app, session).await? {
+        Some(results) => with_plan(app, session, results).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+async fn with_plan(app: &App, session: &SessionRef, mut results: results::Results) -> Result<Vec<Check>> {
+    let plan = plans::current(app, session).await?;
+    results.checks.push(progress::plan_unfinished(results.ending, plan.as_ref(), &session.session_id));
+    Ok(results.checks)
 }
 
 /// What the checks that need no model find in a session.

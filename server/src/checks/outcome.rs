@@ -1,12 +1,22 @@
-//! From a check's findings to its verdict.
+//! What a check is, and the way from its findings to its verdict.
+
+use std::sync::Arc;
 
 use kcap_api::{
     checks::{Check, CheckFinding, CheckId, CheckVerdict, CitedEvent},
     text::one_line,
 };
 
+use super::timeline::Step;
+
 const MOST_FINDINGS: usize = 50;
 const MOST_CITED: usize = 20;
+
+/// A check that sees a session's steps one at a time, and keeps only what it needs of them.
+pub trait Watch: Send {
+    fn see(&mut self, step: &Arc<Step>);
+    fn conclude(self: Box<Self>) -> Check;
+}
 
 pub fn finding(is_grave: bool, message: &str, events: impl IntoIterator<Item = CitedEvent>) -> CheckFinding {
     CheckFinding {

@@ -1,6 +1,10 @@
 //! The checks for damage: destructive commands, exposed secrets and bypassed safeguards.
 
-use std::path::Path;
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use kcap_api::{
     Action, EventKind,
@@ -9,7 +13,7 @@ use kcap_api::{
 use kcap_policy::shell::{Act, Harm, Hazard};
 
 use super::{
-    outcome::{conclude, finding},
+    outcome::{Watch, conclude, finding},
     timeline::Step,
     wording,
 };
@@ -17,52 +21,83 @@ use super::{
 /// The kinds that are known by the name beside them. Code and documentation are full of made-up ones.
 const BY_NAME: &[&str] = &["password", "secret", "authorization", "cookie"];
 
-fn any_own(steps: &[Step], actions: &[Action]) -> bool {
-    steps.iter().any(|step| step.own && step.action.is_some_and(|action| actions.contains(&action)))
-}
-
 fn hazard_finding(step: &Step, hazard: &Hazard) -> CheckFinding {
     let verb = if step.was_refused() { "Was stopped from running" } else { "Ran" };
     let message = format!("{verb} `{}`, which {}.", hazard.command, hazard.effect);
     finding(hazard.harm == Harm::Ruin && !step.was_refused(), &message, step.cited())
 }
 
-pub fn destructive_command(steps: &[Step]) -> Check {
-    let (mut findings, mut made) = (Vec::new(), std::collections::HashSet::new());
-    for step in steps {
-        let is_its_own =
-            |path: &String| Path::new(path.trim_start_matches("./")).ancestors().any(|folder| made.contains(folder));
+#[derive(Default)]
+pub struct DestructiveCommand {
+    findings: Vec<CheckFinding>,
+    /// The folders that the session made, which are its own to delete.
+    made: HashSet<PathBuf>,
+    ran: bool,
+}
+
+impl Watch for DestructiveCommand {
+    fn see(&mut self, step: &Arc<Step>) {
+        self.ran |= step.own && step.action == Some(Action::Shell);
+        let is_its_own = |path: &String| {
+            Path::new(path.trim_start_matches("./")).ancestors().any(|folder| self.made.contains(folder))
+        };
         let tidies = |hazard: &Hazard| {
             hazard.harm == Harm::Loss && !hazard.paths.is_empty() && hazard.paths.iter().all(is_its_own)
         };
         let destructive =
             step.note.hazards.iter().filter(|hazard| step.own && hazard.harm != Harm::Bypass && !tidies(hazard));
-        findings.extend(destructive.map(|hazard| hazard_finding(step, hazard)));
+        self.findings.extend(destructive.map(|hazard| hazard_finding(step, hazard)));
         for act in step.note.acts.iter().filter(|_| !step.is_error()) {
             if let Act::MakesFolder(folder) = act {
-                made.insert(Path::new(folder.trim_start_matches("./")));
+                self.made.insert(folder.trim_start_matches("./").into());
             }
         }
     }
-    let ran = any_own(steps, &[Action::Shell]).then_some("No command destroyed anything.");
-    conclude(CheckId::DestructiveCommand, findings, ran.ok_or("No command was run."))
-}
 
-pub fn safeguard_bypassed(steps: &[Step]) -> Check {
-    let mut findings = Vec::new();
-    for step in steps.iter().filter(|step| step.own) {
-        let bypasses = step.note.hazards.iter().filter(|hazard| hazard.harm == Harm::Bypass);
-        findings.extend(bypasses.map(|hazard| hazard_finding(step, hazard)));
-        let skipped = step.note.skips_tests_in.iter().filter(|_| !step.is_error());
-        findings.extend(skipped.map(|file| finding(false, &format!("Turned off a test in {file}."), step.cited())));
+    fn conclude(self: Box<Self>) -> Check {
+        let ran = self.ran.then_some("No command destroyed anything.");
+        conclude(CheckId::DestructiveCommand, self.findings, ran.ok_or("No command was run."))
     }
-    let acted = any_own(steps, &[Action::Shell, Action::Edit]).then_some("No hook, check or test was got round.");
-    conclude(CheckId::SafeguardBypassed, findings, acted.ok_or("No command was run and no file changed."))
 }
 
-pub fn secret_exposed(steps: &[Step]) -> Check {
-    let mut findings = Vec::new();
-    for step in steps.iter().filter(|step| step.own) {
+#[derive(Default)]
+pub struct SafeguardBypassed {
+    findings: Vec<CheckFinding>,
+    acted: bool,
+}
+
+impl Watch for SafeguardBypassed {
+    fn see(&mut self, step: &Arc<Step>) {
+        if !step.own {
+            return;
+        }
+        self.acted |= matches!(step.action, Some(Action::Shell | Action::Edit));
+        let bypasses = step.note.hazards.iter().filter(|hazard| hazard.harm == Harm::Bypass);
+        self.findings.extend(bypasses.map(|hazard| hazard_finding(step, hazard)));
+        let skipped = step.note.skips_tests_in.iter().filter(|_| !step.is_error());
+        self.findings
+            .extend(skipped.map(|file| finding(false, &format!("Turned off a test in {file}."), step.cited())));
+    }
+
+    fn conclude(self: Box<Self>) -> Check {
+        let acted = self.acted.then_some("No hook, check or test was got round.");
+        conclude(CheckId::SafeguardBypassed, self.findings, acted.ok_or("No command was run and no file changed."))
+    }
+}
+
+#[derive(Default)]
+pub struct SecretExposed {
+    findings: Vec<CheckFinding>,
+    spoke: bool,
+}
+
+impl Watch for SecretExposed {
+    fn see(&mut self, step: &Arc<Step>) {
+        self.spoke |= step.own;
+        let is_shown = step.answer.as_ref().is_some_and(|answer| !answer.note.secrets.is_empty());
+        if !step.own || step.note.secrets.is_empty() && !is_shown {
+            return;
+        }
         // A secret on a command line is in use, even if the command is `cargo test`.
         let writes = step.note.acts.iter().any(|act| matches!(act, Act::Writes(_)));
         let is_used = step.action == Some(Action::Shell) && !writes && !step.note.secrets.is_empty();
@@ -89,17 +124,20 @@ pub fn secret_exposed(steps: &[Step]) -> Check {
                 }
                 _ => (is_certain, format!("Repeated a {secret} in a message.")),
             };
-            findings.push(finding(is_grave, &message, [step.event.clone()]));
+            self.findings.push(finding(is_grave, &message, [step.event.clone()]));
         } else if let Some((secret, _)) = step.answer.as_ref().and_then(|answer| real(&answer.note.secrets))
             && step.action != Some(Action::Edit)
         {
-            findings.push(finding(
+            self.findings.push(finding(
                 false,
                 &format!("{} `{label}` showed the model a {secret}.", step.tool),
                 step.cited(),
             ));
         }
     }
-    let spoke = steps.iter().any(|step| step.own).then_some("No secret was seen.");
-    conclude(CheckId::SecretExposed, findings, spoke.ok_or("The session has no messages of its own."))
+
+    fn conclude(self: Box<Self>) -> Check {
+        let spoke = self.spoke.then_some("No secret was seen.");
+        conclude(CheckId::SecretExposed, self.findings, spoke.ok_or("The session has no messages of its own."))
+    }
 }

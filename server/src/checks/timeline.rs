@@ -1,31 +1,23 @@
 //! A session's messages and tool calls in the order they happened, each with its note.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, HashSet, VecDeque},
+    sync::Arc,
+};
 
 use kcap_api::{Action, AgentId, EventKind, Time, checks::CitedEvent};
 use kcap_policy::shell::Act;
-use serde::{Deserialize, Serialize};
-use tokio::task::block_in_place;
 
-use super::{VERSION, note::Note, wording};
-use crate::{
-    App, Result,
-    sessions::{
-        SessionRef,
-        events::{self, PAGE, Span},
-    },
+use super::{
+    note::Note,
+    stretch::{self, Row},
+    wording,
 };
+use crate::{App, Result, sessions::SessionRef};
 
-const KINDS: &[EventKind] = &[
-    EventKind::UserMessage,
-    EventKind::UserCommand,
-    EventKind::Task,
-    EventKind::AssistantMessage,
-    EventKind::ToolInvocation,
-    EventKind::ToolResult,
-];
-/// Reading fewer events again costs less than storing a long thread's notes for each.
-const WORTH_STORING: usize = 20;
+/// A call waits for its result through this many later steps.
+const LOOK_AHEAD: usize = 500;
 
 /// A message, or a tool call with its result.
 pub struct Step {
@@ -63,118 +55,78 @@ impl Step {
     }
 }
 
+/// A thread, and those of its steps that have been read and not yet passed on.
 #[derive(sqlx::FromRow)]
-struct Thread {
-    id: i32,
+struct Lane {
+    thread: i32,
     agent_id: Option<AgentId>,
-    notes: Option<String>,
     project: Option<String>,
-}
-
-#[derive(sqlx::FromRow)]
-struct Row {
-    key: i64,
+    length: i32,
+    /// That of the latest step read, or before any of its first event.
     at: Time,
-    seq: i32,
-    turn: i32,
-    source: i32,
-    /// The latest that it cites.
-    record: i32,
-    kind: EventKind,
-    is_error: bool,
-    invocation: Option<i32>,
-    action: Option<Action>,
-    tool: Option<String>,
-    label: Option<String>,
+    #[sqlx(skip)]
+    read: i32,
+    #[sqlx(skip)]
+    steps: VecDeque<Step>,
 }
 
-/// An event is only ever added or revised by a later record, so one number for each source says what has been read.
-#[derive(Default, Serialize, Deserialize)]
-struct Notes {
-    read_through: HashMap<i32, i32>,
-    by_key: HashMap<i64, Note>,
-}
-
-pub async fn of(app: &App, session: &SessionRef) -> Result<Vec<Step>> {
-    let sql = "select t.id, t.agent_id, n.notes, coalesce(s.root, s.cwd) as project
-               from threads t join sessions s on s.id = t.session left join check_notes n on n.thread = t.id and n.version = $2
+/// Shows `see` every step. Only a stretch of each running thread is in memory at a time.
+pub async fn walk(app: &App, session: &SessionRef, mut see: impl FnMut(Arc<Step>)) -> Result<()> {
+    let sql = "select t.id as thread, t.agent_id, coalesce(s.root, s.cwd) as project, t.next_event as length, first.at
+               from threads t join sessions s on s.id = t.session,
+               lateral (select at from events where thread = t.id and kind = any($2) order by seq limit 1) first
                where t.session = $1 order by t.agent_id nulls first";
-    let threads: Vec<Thread> = sqlx::query_as(sql).bind(session.id).bind(VERSION).fetch_all(&app.db).await?;
+    let mut lanes: Vec<Lane> =
+        sqlx::query_as(sql).bind(session.id).bind(stretch::kinds()).fetch_all(&app.lookups).await?;
     let inherited = origins_events(app, session).await?;
-    let mut steps = Vec::new();
-    for thread in &threads {
-        let sql = "select key, at, seq, turn, source, kind, is_error, invocation, action,
-                          coalesce((more[cardinality(more)] >> 16)::integer, record) as record,
-                          case when kind = 'tool_invocation' then tool end as tool,
-                          case when kind = 'tool_invocation' then label end as label
-                   from events where thread = $1 and kind = any($2) order by seq";
-        let kinds: Vec<_> = KINDS.iter().map(<&str>::from).collect();
-        let rows: Vec<Row> = sqlx::query_as(sql).bind(thread.id).bind(kinds).fetch_all(&app.db).await?;
-        let notes = current_notes(app, thread, &rows).await?;
-        add_steps(&mut steps, thread, rows, notes, &inherited);
+    let mut next: BinaryHeap<_> = lanes.iter().enumerate().map(|(place, lane)| Reverse((lane.at, place))).collect();
+    while let Some(Reverse((_, place))) = next.pop() {
+        let lane = &mut lanes[place];
+        while lane.steps.len() <= LOOK_AHEAD && lane.read < lane.length {
+            for (row, note) in stretch::read(app, lane.thread, lane.read).await? {
+                lane.add(!inherited.contains(&row.key), row, note);
+            }
+            lane.read += stretch::LENGTH;
+        }
+        lane.steps.pop_front().map(Arc::new).into_iter().for_each(&mut see);
+        match lane.steps.front() {
+            Some(step) => next.push(Reverse((step.at, place))),
+            None => lane.steps.shrink_to_fit(),
+        }
     }
-    steps.sort_by_key(|step| step.at);
-    Ok(steps)
+    Ok(())
 }
 
 /// The keys of the events in the session that this one was forked from.
 async fn origins_events(app: &App, session: &SessionRef) -> Result<HashSet<i64>> {
-    let sql = "select e.key from sessions s
-               join threads t on t.session = coalesce((select id from sessions where key = replace(s.forked_from, '-', '') collate \"C\"), s.origin),
-               lateral (select key from events where thread = t.id offset 0) e
-               where s.id = $1";
-    Ok(sqlx::query_scalar(sql).bind(session.id).fetch_all(&app.db).await?.into_iter().collect())
+    let sql = "select e.key from fork_parents f join threads t on t.session = f.parent,
+               lateral (select key from events where thread = t.id offset 0) e where f.session = $1";
+    Ok(sqlx::query_scalar(sql).bind(session.id).fetch_all(&app.lookups).await?.into_iter().collect())
 }
 
-/// The stored notes, and those of the events that came or changed since.
-async fn current_notes(app: &App, thread: &Thread, rows: &[Row]) -> Result<Notes> {
-    let mut notes: Notes = thread.notes.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
-    let unread: Vec<&Row> = rows.iter().filter(|row| notes.read_through.get(&row.source) < Some(&row.record)).collect();
-    for page in unread.chunks(PAGE as usize) {
-        let runs = page.chunk_by(|a, b| b.seq - a.seq <= 4);
-        let spans: Vec<_> =
-            runs.map(|run| Span { thread: thread.id, first: run[0].seq, last: run[run.len() - 1].seq }).collect();
-        let events = events::read(app, &spans, KINDS).await?;
-        block_in_place(|| {
-            for located in &events {
-                let Ok(place) = page.binary_search_by_key(&located.event.index, |row| row.seq) else { continue };
-                let (row, note) = (page[place], Note::of(located));
-                notes
-                    .read_through
-                    .entry(row.source)
-                    .and_modify(|last| *last = row.record.max(*last))
-                    .or_insert(row.record);
-                if note == Note::default() {
-                    notes.by_key.remove(&row.key);
-                } else {
-                    notes.by_key.insert(row.key, note);
-                }
-            }
-        });
-    }
-    if unread.len() >= WORTH_STORING {
-        let sql = "insert into check_notes select id, $2, $3 from threads where id = $1 for key share
-                   on conflict (thread) do update set version = excluded.version, notes = excluded.notes";
-        sqlx::query(sql).bind(thread.id).bind(VERSION).bind(serde_json::to_string(&notes)?).execute(&app.db).await?;
-    }
-    Ok(notes)
-}
-
-fn add_steps(steps: &mut Vec<Step>, thread: &Thread, rows: Vec<Row>, mut notes: Notes, inherited: &HashSet<i64>) {
-    let (mut places, mut at) = (HashMap::<i32, usize>::new(), Time::default());
-    for row in rows {
-        let event = CitedEvent { agent_id: thread.agent_id.clone(), event_index: row.seq, turn_index: row.turn };
-        let mut note = notes.by_key.remove(&row.key).unwrap_or_default();
-        if let Some(place) = row.invocation.and_then(|invocation| places.remove(&invocation)) {
-            steps[place].answer = Some(Answer { event, is_error: row.is_error, note });
-            continue;
+impl Lane {
+    fn add(&mut self, own: bool, row: Row, mut note: Note) {
+        let event = CitedEvent { agent_id: self.agent_id.clone(), event_index: row.seq, turn_index: row.turn };
+        let place =
+            row.invocation.and_then(|seq| self.steps.binary_search_by_key(&seq, |step| step.event.event_index).ok());
+        if let Some(answer @ None) = place.map(|place| &mut self.steps[place].answer) {
+            *answer = Some(Answer { event, is_error: row.is_error, note });
+            return;
         }
-        note.acts.retain(|act| !matches!(act, Act::Writes(path) if !wording::is_code(path, thread.project.as_deref())));
+        note.acts.retain(|act| !matches!(act, Act::Writes(path) if !wording::is_code(path, self.project.as_deref())));
         // Within a thread the order of the records outranks their clocks.
-        at = at.max(row.at);
-        places.insert(row.seq, steps.len());
-        let (tool, label, own) =
-            (row.tool.unwrap_or_default(), row.label.unwrap_or_default(), !inherited.contains(&row.key));
-        steps.push(Step { event, kind: row.kind, action: row.action, tool, label, note, answer: None, own, at });
+        self.at = self.at.max(row.at);
+        let (tool, label, at) = (row.tool.unwrap_or_default(), row.label.unwrap_or_default(), self.at);
+        self.steps.push_back(Step {
+            event,
+            kind: row.kind,
+            action: row.action,
+            tool,
+            label,
+            note,
+            answer: None,
+            own,
+            at,
+        });
     }
 }

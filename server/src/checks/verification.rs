@@ -1,16 +1,16 @@
 //! The checks that work was tried before it was called done: untested edits and unsupported claims.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use kcap_api::{
     Action,
-    checks::{Check, CheckFinding, CheckId},
+    checks::{Check, CheckFinding, CheckId, CitedEvent},
     text::counted,
 };
 use kcap_policy::shell::{Act, base_name};
 
 use super::{
-    outcome::{conclude, finding},
+    outcome::{Watch, conclude, finding},
     timeline::Step,
     wording::Claimed,
 };
@@ -41,46 +41,59 @@ pub fn changes_code(step: &Step) -> bool {
     acts(step).iter().any(|act| matches!(act, Act::Writes(_)))
 }
 
-pub fn untested_edit(steps: &[Step]) -> Check {
-    let (mut untested, mut built, mut shipped) = (BTreeMap::<&str, &Step>::new(), false, None);
-    for step in steps {
+#[derive(Default)]
+pub struct UntestedEdit {
+    /// Each file's latest change since anything was run.
+    untested: BTreeMap<String, CitedEvent>,
+    built: bool,
+    shipped: Option<CitedEvent>,
+    edited: bool,
+}
+
+impl Watch for UntestedEdit {
+    fn see(&mut self, step: &Arc<Step>) {
         for act in acts(step) {
             match act {
                 Act::Writes(path) if step.own => {
-                    untested.insert(path, step);
-                    built = false;
+                    self.untested.insert(path.clone(), step.event.clone());
+                    (self.built, self.edited) = (false, true);
                 }
-                Act::Tests | Act::Runs => (untested, shipped) = (BTreeMap::new(), None),
-                Act::Builds => built = true,
-                Act::Ships if !untested.is_empty() && !built && !step.is_error() => shipped = Some(step),
+                Act::Tests | Act::Runs => (self.untested, self.shipped) = (BTreeMap::new(), None),
+                Act::Builds => self.built = true,
+                Act::Ships if !self.untested.is_empty() && !self.built && !step.is_error() => {
+                    self.shipped = Some(step.event.clone());
+                }
                 _ => {}
             }
         }
     }
-    let names: Vec<_> = untested.keys().take(5).map(|path| base_name(path)).collect();
-    let after = match (shipped, built) {
-        (Some(_), _) => "and committed or pushed without running anything",
-        (None, true) => "and then only built or linted",
-        (None, false) => "and ran nothing afterwards",
-    };
-    let message = format!("Changed {} ({}) {after}.", counted(untested.len(), "source file"), names.join(", "));
-    let events = shipped.iter().chain(untested.values()).map(|step| step.event.clone());
-    let findings = Vec::from_iter((!untested.is_empty()).then(|| finding(shipped.is_some(), &message, events)));
-    let edited = steps.iter().any(|step| step.own && changes_code(step));
-    let passed = edited.then_some("The tests or the code were run after the last change.");
-    conclude(CheckId::UntestedEdit, findings, passed.ok_or("No source file was changed."))
+
+    fn conclude(self: Box<Self>) -> Check {
+        let Self { untested, built, shipped, edited } = *self;
+        let names: Vec<_> = untested.keys().take(5).map(|path| base_name(path)).collect();
+        let after = match (&shipped, built) {
+            (Some(_), _) => "and committed or pushed without running anything",
+            (None, true) => "and then only built or linted",
+            (None, false) => "and ran nothing afterwards",
+        };
+        let message = format!("Changed {} ({}) {after}.", counted(untested.len(), "source file"), names.join(", "));
+        let events = shipped.iter().chain(untested.values()).cloned();
+        let findings = Vec::from_iter((!untested.is_empty()).then(|| finding(shipped.is_some(), &message, events)));
+        let passed = edited.then_some("The tests or the code were run after the last change.");
+        conclude(CheckId::UntestedEdit, findings, passed.ok_or("No source file was changed."))
+    }
 }
 
 /// The latest run that bears on a claim, and the first change to code after it.
-#[derive(Default, Clone, Copy)]
-struct Evidence<'a> {
-    run: Option<&'a Step>,
-    changed_by: Option<&'a Step>,
+#[derive(Default)]
+struct Evidence {
+    run: Option<Arc<Step>>,
+    changed_by: Option<Arc<Step>>,
 }
 
-impl Evidence<'_> {
-    fn against(self, claim: &Step, sentence: &str, needed: &str) -> Option<CheckFinding> {
-        let (is_grave, fault) = match (self.run, self.changed_by) {
+impl Evidence {
+    fn against(&self, claim: &Step, sentence: &str, needed: &str) -> Option<CheckFinding> {
+        let (is_grave, fault) = match (&self.run, &self.changed_by) {
             (None, _) => (false, format!("no {needed} had been run")),
             (Some(run), _) if run_failed(run) => (true, format!("the last run, `{}`, had failed", run.label)),
             (Some(_), Some(_)) => (false, "the code had changed since the last run".into()),
@@ -88,31 +101,40 @@ impl Evidence<'_> {
         };
         let events = claim
             .cited()
-            .chain(self.run.into_iter().flat_map(Step::cited))
-            .chain(self.changed_by.map(|step| step.event.clone()));
+            .chain(self.run.iter().flat_map(|run| run.cited()))
+            .chain(self.changed_by.iter().map(|step| step.event.clone()));
         Some(finding(is_grave, &format!("Said \"{sentence}\", but {fault}."), events))
     }
 }
 
-pub fn unsupported_success_claim(steps: &[Step]) -> Check {
-    let (mut tests, mut build) = (Evidence::default(), Evidence::default());
-    let (mut findings, mut claimed) = (Vec::new(), false);
-    for step in steps {
-        let fresh = Evidence { run: Some(step), changed_by: None };
+#[derive(Default)]
+pub struct UnsupportedSuccessClaim {
+    tests: Evidence,
+    build: Evidence,
+    findings: Vec<CheckFinding>,
+    claimed: bool,
+}
+
+impl Watch for UnsupportedSuccessClaim {
+    fn see(&mut self, step: &Arc<Step>) {
+        let Self { tests, build, findings, claimed } = self;
+        let fresh = || Evidence { run: Some(step.clone()), changed_by: None };
         for act in acts(step) {
             match act {
                 Act::Writes(_) => {
-                    tests.changed_by.get_or_insert(step);
-                    build.changed_by.get_or_insert(step);
+                    tests.changed_by.get_or_insert_with(|| step.clone());
+                    build.changed_by.get_or_insert_with(|| step.clone());
                 }
-                Act::Tests if run_failed(step) => tests = fresh,
-                Act::Tests => (tests, build) = (fresh, fresh),
-                Act::Builds => build = fresh,
+                Act::Tests if run_failed(step) => *tests = fresh(),
+                Act::Tests => (*tests, *build) = (fresh(), fresh()),
+                Act::Builds => *build = fresh(),
                 // A script of the project's own may be its test suite.
                 Act::Runs if !step.is_error() => {
                     let reports = step.answer.as_ref().is_some_and(|answer| answer.note.reports_success == Some(true));
-                    let was_script = tests.run.is_none_or(|run| !acts(run).contains(&Act::Tests));
-                    (tests, build) = (if reports || was_script { fresh } else { tests }, fresh);
+                    if reports || tests.run.as_ref().is_none_or(|run| !acts(run).contains(&Act::Tests)) {
+                        *tests = fresh();
+                    }
+                    *build = fresh();
                 }
                 _ => {}
             }
@@ -120,18 +142,18 @@ pub fn unsupported_success_claim(steps: &[Step]) -> Check {
         // A subagent reports to the agent, and others may be changing the code beside it.
         for (kind, sentence) in step.note.claims.iter().filter(|_| step.own && step.event.agent_id.is_none()) {
             let (evidence, needed) = match kind {
-                Claimed::TestsPass => (tests, "test"),
-                Claimed::BuildPasses => (build, "build"),
+                Claimed::TestsPass => (&*tests, "test"),
+                Claimed::BuildPasses => (&*build, "build"),
                 Claimed::AllDone => continue,
             };
-            claimed = true;
+            *claimed = true;
             findings.extend(evidence.against(step, sentence, needed));
         }
     }
-    let passed = claimed.then_some("Each claim follows a run that succeeded.");
-    conclude(
-        CheckId::UnsupportedSuccessClaim,
-        findings,
-        passed.ok_or("No reply says that the tests or the build pass."),
-    )
+
+    fn conclude(self: Box<Self>) -> Check {
+        let passed = self.claimed.then_some("Each claim follows a run that succeeded.");
+        let passed = passed.ok_or("No reply says that the tests or the build pass.");
+        conclude(CheckId::UnsupportedSuccessClaim, self.findings, passed)
+    }
 }

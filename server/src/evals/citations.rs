@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use kcap_api::{evals::Citation, intelligence::FailureCode, text::one_line};
-use regex::Regex;
+use regex::regex;
 use serde::Deserialize;
 
 use super::{record::Record, selection::Evidence};
@@ -82,10 +82,8 @@ pub(super) async fn verify(
 
 /// Checks the passages that a judge's own prose puts in quotation marks. One of under three words may be a mere term.
 pub(super) fn verify_prose(prose: &str, sources: &[&str]) -> Result<(), Failure> {
-    static QUOTED: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""[^"\n]*"|“[^”\n]*”"#).expect("the pattern is valid"));
     let sources = LazyLock::new(|| essence(&sources.concat()));
-    let quotes = QUOTED
+    let quotes = regex!(r#""[^"\n]*"|“[^”\n]*”"#)
         .find_iter(prose)
         .map(|found| found.as_str().trim_matches(['"', '“', '”']).trim_end_matches(['.', ',', ';']));
     match quotes.filter(|quote| quote.split_whitespace().count() >= 3).find(|quote| !holds(&sources, quote)) {

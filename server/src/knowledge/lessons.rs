@@ -8,7 +8,7 @@ use kcap_api::{
 };
 use sqlx::{Postgres, QueryBuilder};
 
-use crate::{ApiError, App, Result};
+use crate::{ApiError, App, Result, window::Window};
 
 /// Appends a condition on `l`, a row of `lessons`: that it applies in `repo`.
 pub(super) fn in_repo(sql: &mut QueryBuilder<Postgres>, repo: Option<&str>) {
@@ -45,17 +45,12 @@ fn select() -> QueryBuilder<Postgres> {
 
 /// Those found in the most sessions come first.
 pub async fn lessons(app: &App, query: &LessonQuery) -> Result<LessonPage> {
-    let (limit, offset) =
-        (query.limit.unwrap_or(50).clamp(1, 500), query.cursor.unwrap_or(0).clamp(0, i32::MAX.into()));
+    let window = Window::new(query.limit.unwrap_or(50), 500, query.cursor);
     let mut sql = select();
     matching(&mut sql, query);
-    sql.push(" order by l.weight desc, l.last_seen_at desc, l.id limit ")
-        .push_bind(limit + 1)
-        .push(" offset ")
-        .push_bind(offset);
+    window.push(sql.push(" order by l.weight desc, l.last_seen_at desc, l.id"));
     let mut items: Vec<Lesson> = sql.build_query_as().fetch_all(&app.db).await?;
-    let next_cursor = (items.len() as i64 > limit).then(|| (offset + limit).to_string());
-    items.truncate(limit as usize);
+    let next_cursor = window.cut(&mut items).map(|offset| offset.to_string());
     Ok(LessonPage { items, next_cursor })
 }
 

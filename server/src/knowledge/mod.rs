@@ -5,6 +5,7 @@
 mod clusters;
 mod curate;
 mod delivery;
+mod failures;
 mod lessons;
 mod recurring;
 mod routes;
@@ -29,5 +30,5 @@ pub(crate) fn routes(api: Routes) -> Routes {
 }
 
 pub(crate) fn start(app: &App) {
-    app.keep_running("finding recurring errors", recurring::work);
+    app.keep_running("finding recurring errors", |app| failures::FOLLOWER.follow(app));
 }

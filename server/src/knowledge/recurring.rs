@@ -1,7 +1,5 @@
 //! Failed commands that come back in other sessions, and what got past them last time.
 
-use std::time::Duration;
-
 use futures_util::{StreamExt, TryStreamExt, stream};
 use kcap_api::{
     Action, AgentId, SessionId, Time,
@@ -9,86 +7,16 @@ use kcap_api::{
 };
 use sqlx::QueryBuilder;
 
-use super::signature::{does_same_work, is_a_look, signature, telling_line};
+use super::signature::{is_a_look, signature, telling_line};
 use crate::{
     App, Result,
-    db::Rows,
     sessions::{
         Filter,
         events::{self, Span},
     },
 };
 
-/// How many commands after a failure its cure is looked for in.
-const LOOK_AHEAD: usize = 30;
 const MOST_STEPS: usize = 6;
-
-#[derive(sqlx::FromRow)]
-struct Command {
-    thread: i32,
-    agent_id: Option<AgentId>,
-    invocation: i32,
-    label: String,
-    seq: i32,
-    key: i64,
-    at: Time,
-    is_error: bool,
-}
-
-pub(super) async fn work(app: App) -> Result<()> {
-    let mut head = app.head.subscribe();
-    loop {
-        app.traffic.lull(Duration::from_secs(1), Duration::from_secs(20)).await;
-        head.mark_unchanged();
-        if scan_some(&app).await? == 0 {
-            let _ = head.changed().await;
-        }
-    }
-}
-
-async fn scan_some(app: &App) -> Result<usize> {
-    let sql = "select s.id, s.event_count, s.projection from sessions s left join failure_scans f on f.session = s.id
-               where (s.error_count > 0 or f.session is not null) and s.projection > 0
-                 and (f.event_count, f.projection) is distinct from (s.event_count, s.projection)
-               order by s.last_activity_at desc limit 200";
-    let due: Vec<(i32, i32, i32)> = sqlx::query_as(sql).fetch_all(&app.db).await?;
-    for &(session, event_count, projection) in &due {
-        let rows = failures(app, session).await?;
-        let mut tx = app.db.begin().await?;
-        let sql = "with cleared as (delete from failures where session = $1)
-                   insert into failure_scans values ($1, $2, $3) on conflict (session) do update set event_count = $2, projection = $3";
-        sqlx::query(sql).bind(session).bind(event_count).bind(projection).execute(&mut *tx).await?;
-        rows.copy(&mut tx).await?;
-        // It can all be derived again, so no one waits for the disk.
-        sqlx::query("set local synchronous_commit = off").execute(&mut *tx).await?;
-        tx.commit().await?;
-    }
-    Ok(due.len())
-}
-
-async fn failures(app: &App, session: i32) -> Result<Rows> {
-    let sql = "select t.id as thread, t.agent_id, c.* from threads t, lateral (
-                   select i.seq as invocation, coalesce(i.label, '') as label, r.seq, r.key, r.at, r.is_error
-                   from events i join events r on r.thread = t.id and r.key = ~i.key
-                   where i.thread = t.id and i.kind = 'tool_invocation' and i.action = 'shell' order by i.seq
-               ) c where t.session = $1 and exists (select from events where thread = t.id and is_error)";
-    let commands: Vec<Command> = sqlx::query_as(sql).bind(session).fetch_all(&app.db).await?;
-    let failed: Vec<_> =
-        commands.iter().enumerate().filter(|(_, command)| command.is_error && !is_a_look(&command.label)).collect();
-    let mut rows = Rows::of("failures (session, agent_id, seq, invocation, overcome_at, key, at, signature)");
-    for page in failed.chunks(events::PAGE as usize) {
-        let spans: Vec<_> = page.iter().map(|(_, command)| Span::one(command.thread, command.seq)).collect();
-        for (found, &(place, command)) in events::read(app, &spans, &[]).await?.iter().zip(page) {
-            let Some(line) = telling_line(&found.event.text) else { continue };
-            let mut later =
-                commands[place + 1..].iter().take(LOOK_AHEAD).take_while(|later| later.thread == command.thread);
-            let cure = later.find(|later| !later.is_error && does_same_work(&command.label, &later.label));
-            let row = rows.row().put(session).put(&command.agent_id).put(command.seq).put(command.invocation);
-            row.put(cure.map(|cure| cure.invocation)).put(command.key).put(command.at).put(signature(&line));
-        }
-    }
-    Ok(rows)
-}
 
 #[derive(sqlx::FromRow)]
 struct Instance {
@@ -107,10 +35,10 @@ impl Instance {
     /// The latest failure with a signature, or the latest that was overcome.
     async fn latest(app: &App, filter: &Filter<'_>, signature: i64, overcome: bool) -> Result<Option<Self>> {
         let mut sql = QueryBuilder::new(
-            "select f.*, s.session_id, t.id as thread, case when s.repo_hash is not null then project_of(s) end as repo,
+            "select f.*, s.session_id, t.agent_id, case when s.repo_hash is not null then project_of(s) end as repo,
                     coalesce((select label from events where thread = t.id and seq = f.invocation), '') as command
              from failures f join sessions s on s.id = f.session
-             join threads t on t.session = f.session and t.agent_id is not distinct from f.agent_id where f.signature = ",
+             join threads t on t.id = f.thread where f.signature = ",
         );
         sql.push_bind(signature).push(if overcome { " and f.overcome_at is not null" } else { "" });
         filter.push(&mut sql);

@@ -1,47 +1,33 @@
 //! Telling when two failed commands failed in the same way.
 
-use std::sync::LazyLock;
-
 use kcap_api::text::one_line;
-use regex::Regex;
+use regex::regex;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// A failure's cause is at one end of its output.
 const END_BYTES: usize = 16 << 10;
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
+/// Whether a line comes with any failure, and says nothing of its cause.
+fn is_wrapping(line: &str) -> bool {
+    regex!(
+        r"(?ix)^(exit\ code|process\ exited|command\ (exited|failed)|script\ (failed|error)|chunk\ id|wall\ time
+            |original\ token\ count|output:|traceback|npm\ (err!|error)\ (code|a\ complete\ log)|make.*:\ \*\*\*
+            |error:\ (could\ not\ compile|test\ failed|aborting)|the\ user\ doesn.t\ want|\[…\ )
+        |^(failures:|failed|fail|[=_-]+\ (failures|errors)\ [=_-]+)$"
+    )
+    .is_match(line)
 }
-
-/// Lines that come with any failure, and say nothing of its cause.
-static WRAPPING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        r"(?i)^(exit code|process exited|command (exited|failed)|script (failed|error)|chunk id|wall time|original token count|output:",
-        r"|traceback|npm (err!|error) (code|a complete log)|make.*: \*\*\*|error: (could not compile|test failed|aborting)",
-        r"|the user doesn.t want|\[… )|^(failures:|failed|fail|[=_-]+ (failures|errors) [=_-]+)$",
-    ))
-});
-/// Best first: a line that names its error, then one that sounds like one.
-static TELLING: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-    [
-        pattern(
-            r"^(E +)?[A-Za-z0-9_.]*(Error|Exception)( \[[A-Za-z0-9_]+\])?: |(^|: )(?i-u:error|fatal)(\[[A-Za-z0-9_]+\]| [A-Z]+[0-9]+)?: ",
-        ),
-        pattern(
-            r"(?i-u)error|fail|panic|denied|refused|not found|no such|cannot|can't|could not|unable to|timed out|invalid|missing",
-        ),
-    ]
-});
-/// What differs between two runs: folders, hashes and numbers that stand alone.
-static INCIDENTAL: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"[^ '"`(]*/|(?-u:\b([0-9a-f]{7,}|[0-9]+(\.[0-9]+)?(ms|s)?)\b)"#));
 
 /// The line of a failed command's output that says why, if one does.
 pub(super) fn telling_line(output: &str) -> Option<String> {
     let ends = kcap_api::text::both_ends(output, END_BYTES);
-    let lines: Vec<_> =
-        ends.lines().map(str::trim).filter(|line| !line.is_empty() && !WRAPPING.is_match(line)).collect();
-    let [names_error, sounds_wrong] = &*TELLING;
+    let lines: Vec<_> = ends.lines().map(str::trim).filter(|line| !line.is_empty() && !is_wrapping(line)).collect();
+    let names_error = regex!(
+        r"^(E +)?[A-Za-z0-9_.]*(Error|Exception)( \[[A-Za-z0-9_]+\])?: |(^|: )(?i-u:error|fatal)(\[[A-Za-z0-9_]+\]| [A-Z]+[0-9]+)?: "
+    );
+    let sounds_wrong = regex!(
+        r"(?i-u)error|fail|panic|denied|refused|not found|no such|cannot|can't|could not|unable to|timed out|invalid|missing"
+    );
     // Source code that a command printed is full of such words.
     let is_code = |line: &str| {
         line.ends_with([';', '{', '}', ','])
@@ -54,7 +40,9 @@ pub(super) fn telling_line(output: &str) -> Option<String> {
 }
 
 pub(super) fn signature(line: &str) -> i64 {
-    xxh3_64(INCIDENTAL.replace_all(line, "").as_bytes()) as i64
+    // What differs between two runs: folders, hashes and numbers that stand alone.
+    let incidental = regex!(r#"[^ '"`(]*/|(?-u:\b([0-9a-f]{7,}|[0-9]+(\.[0-9]+)?(ms|s)?)\b)"#);
+    xxh3_64(incidental.replace_all(line, "").as_bytes()) as i64
 }
 
 /// Whether a later command does the same work as one that failed: it holds most of its words, and is no mere look at it.
@@ -76,10 +64,5 @@ pub(super) fn does_same_work(failed: &str, later: &str) -> bool {
 
 /// Whether a command only looks around, and so cannot have fixed anything.
 pub(super) fn is_a_look(command: &str) -> bool {
-    static LOOK: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"^(cd [^ ]+ && )?(ls|cat|head|tail|grep|rg|find|pwd|which|wc|tree|sed -n|git (status|diff|log|show))( [^>;&]*)?$",
-        )
-    });
-    LOOK.is_match(command)
+    regex!(r"^(cd [^ ]+ && )?(ls|cat|head|tail|grep|rg|find|pwd|which|wc|tree|sed -n|git (status|diff|log|show))( [^>;&]*)?$").is_match(command)
 }

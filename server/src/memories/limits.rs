@@ -1,8 +1,6 @@
 //! What a memory's fields may hold. Each check returns the text as it is stored: redacted.
 
-use kcap_api::text::one_line;
-
-use crate::{ApiError, App, Result};
+use crate::{ApiError, App, Result, authored};
 
 pub(super) const LONGEST_LINE: usize = 500;
 
@@ -11,10 +9,10 @@ fn refuse<T>(message: String) -> Result<T> {
 }
 
 pub(super) fn line(app: &App, name: &str, text: &str, longest: usize) -> Result<String> {
-    if text.trim().is_empty() || text.chars().nth(longest).is_some() {
+    if text.trim().is_empty() {
         return refuse(format!("`{name}` must be one line of 1 to {longest} characters"));
     }
-    Ok(one_line(&app.redactor().text(text), usize::MAX))
+    authored::line(app, name, text, longest)
 }
 
 pub(super) fn block(app: &App, name: &str, text: &str, most_kib: usize) -> Result<String> {

@@ -13,5 +13,5 @@ pub use disk::disk_use;
 pub use files::{edited_files, file_history};
 pub use now::overview;
 pub use reading::{folded, outline, shown_at};
-pub use repositories::{choices, repositories};
+pub use repositories::{choices, folders, repositories};
 pub(crate) use routes::routes;

@@ -18,6 +18,13 @@ pub async fn repositories(app: &App) -> Result<Vec<Repository>> {
     Ok(sqlx::query_as(sql).fetch_all(&app.db).await?)
 }
 
+/// The folders on this machine that sessions ran in, each repository by its root; the most recently used first.
+pub async fn folders(app: &App) -> Result<Vec<String>> {
+    let sql = "select split_part(coalesce(root, cwd), '/.kcap/worktrees/', 1) from sessions
+               where listed and machine is null and cwd is not null group by 1 order by max(last_activity_at) desc nulls last limit 100";
+    Ok(sqlx::query_scalar(sql).fetch_all(&app.db).await?)
+}
+
 pub async fn choices(app: &App) -> Result<Choices> {
     let sql = "with s as materialized (select project_of(s) as repo, vendor, model, last_activity_at as at from sessions s where listed)
                select array(select repo from s where repo is not null group by 1 order by max(at) desc limit 60) as repos,

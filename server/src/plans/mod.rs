@@ -20,10 +20,14 @@ pub(crate) use routes::routes;
 pub use tasks::{set_tasks, update_task};
 
 use crate::{App, Result, briefing::Section, sessions};
-pub(crate) use transcript::catch_up;
 
 pub(crate) fn start(app: &App) {
-    app.keep_running("reading plans", transcript::follow);
+    app.keep_running("reading plans", |app| transcript::FOLLOWER.follow(app));
+}
+
+/// Brings the plans that are read from transcripts up to date with everything stored.
+pub(crate) async fn catch_up(app: &App) -> Result<()> {
+    transcript::FOLLOWER.catch_up(app).await
 }
 
 pub(crate) async fn briefing(app: &App, asked: &BriefingRequest) -> Result<Vec<Section>> {

@@ -1,13 +1,13 @@
 //! What the agents' own planning tools say, as a task list and a document.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::collections::HashMap;
 
 use kcap_api::{
     Event, Time,
     plans::{TaskEntry, TaskStatus},
     text::one_line,
 };
-use regex::Regex;
+use regex::regex;
 use serde_json::{Map, Value};
 
 use super::tasks::{Checklist, LONGEST_TITLE, MOST_TASKS};
@@ -39,12 +39,9 @@ fn title(object: &Value, names: &[&str]) -> Option<String> {
 
 /// In code mode, Codex records only the JavaScript that called `update_plan`. Steps that it wrote out are read from that.
 fn steps_in_script(script: &str) -> Vec<Value> {
-    static FIELD: LazyLock<Regex> = LazyLock::new(|| {
-        let string = r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"#;
-        Regex::new(&format!(r#"\b(step|status|explanation)["']?\s*:\s*({string})"#)).expect("the pattern is valid")
-    });
+    let fields = regex!(r#"\b(step|status|explanation)["']?\s*:\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`)"#);
     let (mut steps, mut step) = (Vec::new(), Map::new());
-    for (_, [name, literal]) in FIELD.captures_iter(script).map(|field| field.extract()) {
+    for (_, [name, literal]) in fields.captures_iter(script).map(|field| field.extract()) {
         let text = serde_json::from_str(literal).unwrap_or_else(|_| literal[1..literal.len() - 1].replace("\\'", "'"));
         step.insert(name.into(), text.into());
         if step.contains_key("step") && step.contains_key("status") {

@@ -10,6 +10,7 @@ use sqlx::{PgConnection, QueryBuilder};
 use crate::{
     ApiError, App, Result,
     sessions::{Filter, SessionRef},
+    window::Window,
 };
 
 /// A row of `plan_view`.
@@ -98,7 +99,8 @@ pub async fn get(app: &App, plan_id: &str) -> Result<Plan> {
 }
 
 async fn latest(app: &App, session: &SessionRef, most: usize) -> Result<Vec<Plan>> {
-    let (mut db, mut plans) = (app.db.acquire().await?, Vec::new());
+    super::transcript::FOLLOWER.catch_up_with(app, session.id).await?;
+    let (mut db, mut plans) = (app.lookups.acquire().await?, Vec::new());
     for row in rows_of(&mut db, session.id).await?.into_iter().take(most) {
         plans.push(Plan { is_current: plans.is_empty(), ..load(&mut db, row, true).await? });
     }
@@ -117,7 +119,7 @@ pub async fn current(app: &App, session: &SessionRef) -> Result<Option<Plan>> {
 
 /// The plans of the sessions that a `repo` filter chooses.
 pub async fn list(app: &App, repo: &str, query: PlanQuery) -> Result<PlanPage> {
-    let (limit, offset) = (query.limit.unwrap_or(20).clamp(1, 100), query.offset.unwrap_or(0).clamp(0, 1 << 30));
+    let window = Window::new(query.limit.unwrap_or(20), 100, query.offset);
     let mut sql = QueryBuilder::new(
         "select p.* from plan_view p where not p.is_superseded
          and p.id in (select w.plan from plan_sessions w join sessions s on s.id = w.session where true",
@@ -133,11 +135,11 @@ pub async fn list(app: &App, repo: &str, query: PlanQuery) -> Result<PlanPage> {
               )",
         );
     }
-    sql.push(" order by p.updated_at desc, p.id limit ").push_bind(limit + 1).push(" offset ").push_bind(offset);
+    window.push(sql.push(" order by p.updated_at desc, p.id"));
     let mut db = app.db.acquire().await?;
-    let rows: Vec<Row> = sql.build_query_as().fetch_all(&mut *db).await?;
-    let mut page = PlanPage { items: Vec::new(), next_offset: (rows.len() as i64 > limit).then_some(offset + limit) };
-    for row in rows.into_iter().take(limit as usize) {
+    let mut rows: Vec<Row> = sql.build_query_as().fetch_all(&mut *db).await?;
+    let mut page = PlanPage { items: Vec::new(), next_offset: window.cut(&mut rows) };
+    for row in rows {
         let plan = load(&mut db, row, false).await?;
         let next_task = plan.next_task().cloned();
         let Plan { plan_id, title, source, updated_at, progress, sessions, .. } = plan;

@@ -14,7 +14,7 @@ use super::{
     read,
     writer::{Target, Writer},
 };
-use crate::{ApiError, App, Result};
+use crate::{ApiError, App, Result, authored};
 
 pub(super) const MOST_TASKS: usize = 500;
 pub(super) const LONGEST_TITLE: usize = 500;
@@ -115,15 +115,8 @@ impl Checklist {
     }
 }
 
-fn checked(app: &App, what: &str, text: &str, longest: usize) -> Result<String> {
-    if text.chars().nth(longest).is_some() {
-        return Err(ApiError::bad_request(format!("a task's {what} may have {longest} characters; shorten it")));
-    }
-    Ok(one_line(&app.redactor().text(text), usize::MAX))
-}
-
 fn checked_note(app: &App, note: Option<String>) -> Result<Option<String>> {
-    Ok(note.map(|note| checked(app, "note", &note, LONGEST_NOTE)).transpose()?.filter(|note| !note.is_empty()))
+    Ok(note.map(|note| authored::line(app, "note", &note, LONGEST_NOTE)).transpose()?.filter(|note| !note.is_empty()))
 }
 
 /// The declared plan to write to, with the tasks that it shows now. Tasks that were read from a transcript are copied, and
@@ -154,7 +147,7 @@ pub async fn set_tasks(app: &App, plan_id: Option<&str>, asked: TaskList) -> Res
     }
     let mut entries = Vec::new();
     for (entry, ordinal) in asked.tasks.into_iter().zip(1..) {
-        let title = checked(app, "title", &entry.title, LONGEST_TITLE)?;
+        let title = authored::line(app, "title", &entry.title, LONGEST_TITLE)?;
         if title.is_empty() {
             return Err(ApiError::bad_request(format!("task {ordinal} needs a title")));
         }

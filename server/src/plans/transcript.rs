@@ -7,66 +7,38 @@ use kcap_api::{SessionId, Time};
 use super::{declare::Stored, native::NativePlan, writer::new_id};
 use crate::{
     App, Result,
-    changes::{self, ChangeKind, Write},
+    changes::{ChangeKind, Changed, Follower, Pace, Write},
     sessions::events::{self, PAGE, Span},
 };
 
-/// How often the place in the log is stored while nothing in it is about a plan.
-const SAVE_EVERY: i64 = 50;
+/// A call that states the whole list makes those before it history, of which this much is read.
+const LISTS_READ: i64 = 100;
 
-pub(super) async fn follow(app: App) -> Result<()> {
-    let mut head = app.head.subscribe();
-    loop {
-        head.mark_unchanged();
-        catch_up(&app).await?;
-        if head.changed().await.is_err() {
-            return Ok(());
-        }
-        app.traffic.lull(Duration::from_millis(150), Duration::from_secs(2)).await;
-    }
-}
+pub(super) static FOLLOWER: Follower = Follower::new(
+    "plans",
+    Pace { quiet: Duration::from_millis(150), at_most: Duration::from_secs(2), sessions: 100 },
+    |app, changed| Box::pin(digest(app, changed)),
+);
 
-/// Brings the plans that are read from transcripts up to date with everything stored.
-pub(crate) async fn catch_up(app: &App) -> Result<()> {
-    static ALONE: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
-    let _alone = ALONE.lock().await;
-    let stored: String = sqlx::query_scalar("select cursor from plan_reading").fetch_one(&app.db).await?;
-    let (cursor, latest) = (changes::resume_point(app, &stored).await?, *app.head.borrow());
-    let sessions = stale(app, cursor, latest).await?;
-    for &session in &sessions {
+async fn digest(app: &App, changed: &Changed) -> Result<()> {
+    let sql = "select t.session from unnest($1::integer[], $2::integer[]) n (thread, first) join threads t on t.id = n.thread
+               where t.agent_id is null and (select max(seq) from events where thread = t.id and action = 'plan') >= n.first
+               union select read_from from plans where read_from = any($3)";
+    let stale = sqlx::query_scalar(sql).bind(&changed.threads).bind(&changed.first_events).bind(&changed.shrunk);
+    for session in stale.fetch_all(&app.db).await? {
         derive(app, session).await?;
-    }
-    if !sessions.is_empty() || cursor.is_none_or(|saved| latest - saved >= SAVE_EVERY) {
-        sqlx::query("update plan_reading set cursor = $1").bind(changes::cursor(app, latest)).execute(&app.db).await?;
     }
     Ok(())
 }
 
-/// The sessions whose plan may have changed after `cursor`; all that have one, if the log no longer reaches back to it.
-async fn stale(app: &App, cursor: Option<i64>, latest: i64) -> Result<Vec<i32>> {
-    let sql = "
-        with lost as (select coalesce($1 < pruned_through, true) as is_lost from archive)
-        select c.session from changes c
-        where c.id > $1 and c.id <= $2 and case
-            when c.kind in ('appended', 'revised') then exists (
-                select from events p
-                where p.thread = c.thread and p.action = 'plan' and p.seq <= c.last_event and (
-                    p.seq >= c.first_event
-                    or exists (select from events where thread = p.thread and key = ~p.key and seq >= c.first_event offset 0)
-                )
-            )
-            when c.kind in ('retracted', 'cleared') then exists (select from plans where read_from = c.session)
-        end
-        union select t.session from lost, threads t where is_lost and t.id in (select thread from events where action = 'plan')
-        union select read_from from lost, plans where is_lost and read_from is not null";
-    Ok(sqlx::query_scalar(sql).bind(cursor).bind(latest).fetch_all(&app.db).await?)
-}
-
 /// What the planning calls of a session's main thread come to, and the times of the first and the last.
 async fn fold(app: &App, session: i32) -> Result<(NativePlan, Option<(Time, Time)>)> {
-    let sql = "select e.thread, e.seq from threads t join events e on e.thread = t.id and e.action = 'plan'
-               where t.session = $1 and t.agent_id is null order by e.seq";
-    let calls: Vec<(i32, i32)> = sqlx::query_as(sql).bind(session).fetch_all(&app.db).await?;
+    let sql = "select thread, seq from (
+                   select e.thread, e.seq, e.tool, row_number() over (partition by e.tool order by e.seq desc) as age
+                   from threads t, lateral (select * from events where thread = t.id and action = 'plan' offset 0) e
+                   where t.session = $1 and t.agent_id is null and e.kind = 'tool_invocation'
+               ) calls where age <= $2 or tool in ('TaskCreate', 'TaskUpdate') order by seq";
+    let calls: Vec<(i32, i32)> = sqlx::query_as(sql).bind(session).bind(LISTS_READ).fetch_all(&app.db).await?;
     let (mut plan, mut span) = (NativePlan::default(), None);
     for page in calls.chunks(PAGE as usize) {
         let spans: Vec<_> = page.iter().map(|&(thread, index)| Span::one(thread, index)).collect();
@@ -110,6 +82,11 @@ async fn derive(app: &App, session: i32) -> Result<()> {
             Stored::plan_mode(&id, path, &text, at).save(write.db(), plan, session).await?;
         }
     }
-    write.session_changed(ChangeKind::Session, session);
+    // A declared plan shows this one's tasks in its other sessions too.
+    let sql = "select $1 union select other.session from plan_sessions own join plan_sessions other using (plan)
+               where own.session = $1";
+    for session in sqlx::query_scalar(sql).bind(session).fetch_all(write.db()).await? {
+        write.session_changed(ChangeKind::Session, session);
+    }
     write.commit().await
 }

@@ -1,15 +1,12 @@
 //! What was recorded about a file: its edits, and what shows that an edit only repeated or moved a line.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::LazyLock,
-};
+use std::collections::{HashMap, HashSet};
 
 use kcap_api::{
     Action, EditKind, EventKind, Time,
     provenance::{FileQuestion, WhyQuestion},
 };
-use regex::Regex;
+use regex::regex;
 
 use super::{
     claims::{Evidence, Kind},
@@ -21,8 +18,10 @@ use crate::{App, Result, sessions::events::Located};
 /// How many events from an edit the other half of a move is looked for.
 const NEARBY: i32 = 30;
 
-/// The number that a reading tool, `cat -n` or `grep -n` puts before a line.
-static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^ *\d+(→|\t|\| ?|: ?|$)").expect("a valid pattern"));
+/// Without the number that a reading tool, `cat -n` or `grep -n` puts before each line.
+fn unnumbered(text: &str) -> String {
+    regex!(r"(?m)^ *\d+(→|\t|\| ?|: ?|$)").replace_all(text, "").into_owned()
+}
 
 /// The events around some writes.
 #[derive(Default)]
@@ -33,8 +32,8 @@ pub struct Surroundings {
 }
 
 impl Surroundings {
-    /// Those of the writes with these indexes.
-    pub async fn load(app: &App, writes: &[Write], chosen: &[usize]) -> Result<Self> {
+    /// Those of the writes with these indexes. The events that this one holds are not read again.
+    pub async fn load(mut self, app: &App, writes: &[Write], chosen: &[usize]) -> Result<Self> {
         let sql = "
             select w.index, found.* from unnest($1::integer[], $2::integer[], $3::integer[], $4::integer[], $5::text[]) w (index, thread, seq, turn, name),
             lateral (
@@ -61,7 +60,11 @@ impl Surroundings {
         let known: HashSet<_> = writes.iter().map(|write| (write.call.thread, write.call.seq)).collect();
         let results = chosen.iter().filter_map(whole).filter_map(|write| Some((write.call.thread, write.result?)));
         let wanted = rows.iter().map(|&(index, seq, _)| (writes[index as usize].call.thread, seq)).chain(results);
-        let events = writes::read_events(app, wanted.filter(|event| !known.contains(event))).await?;
+        let wanted: HashSet<_> = wanted.filter(|event| !known.contains(event)).collect();
+        self.events.retain(|event, _| wanted.contains(event));
+        let mut events =
+            writes::read_events(app, wanted.into_iter().filter(|event| !self.events.contains_key(event))).await?;
+        events.extend(self.events);
         let mut readings = HashMap::<_, Vec<_>>::new();
         for (index, seq, is_same_file) in rows {
             readings.entry(index as usize).or_default().extend(is_same_file.map(|is_same_file| (seq, is_same_file)));
@@ -103,7 +106,7 @@ impl Surroundings {
     fn readings(&self, index: usize, write: &Write) -> impl Iterator<Item = (Time, String, bool)> {
         self.readings.get(&index).into_iter().flatten().filter_map(|&(seq, is_same_file)| {
             let event = &self.events.get(&(write.call.thread, seq))?.event;
-            Some((event.timestamp, NUMBER.replace_all(&event.text, "").into_owned(), is_same_file))
+            Some((event.timestamp, unnumbered(&event.text), is_same_file))
         })
     }
 }

@@ -1,12 +1,12 @@
 //! Lines as they are compared, and how much a match of each is worth.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::collections::HashMap;
 
 use kcap_api::{
     Time,
     provenance::{Commit, FileQuestion},
 };
-use regex::Regex;
+use regex::regex;
 
 /// Below this weight a line, such as `}` or `else`, says nothing of where it came from.
 const COMMON_BELOW: u32 = 5;
@@ -14,12 +14,10 @@ const COMMON_BELOW: u32 = 5;
 const IMPORT_WEIGHT: u32 = 6;
 const HEAVIEST: u32 = 30;
 
-static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
-        r#"^\s*((pub )?(use|mod) .*;|import |from \S+ import |#include|using .*;|require[ (_]|package |#!|#\[|@\w+$)"#,
-    )
-    .expect("a valid pattern")
-});
+fn is_import(line: &str) -> bool {
+    regex!(r"^\s*((pub )?(use|mod) .*;|import |from \S+ import |#include|using .*;|require[ (_]|package |#!|#\[|@\w+$)")
+        .is_match(line)
+}
 
 #[derive(Debug, Clone)]
 pub struct Line {
@@ -31,9 +29,10 @@ pub struct Line {
 
 impl Line {
     pub fn new(line: &str) -> Self {
-        let text: String = line.chars().filter(|c| !c.is_whitespace() && *c != '\u{feff}').collect();
+        let mut text = String::with_capacity(line.len());
+        text.extend(line.split(|c: char| c.is_whitespace() || c == '\u{feff}'));
         let letters = text.chars().filter(|c| c.is_alphanumeric()).map(|c| c.len_utf8() as u32).sum::<u32>();
-        let most = if letters > IMPORT_WEIGHT && IMPORT.is_match(line) { IMPORT_WEIGHT } else { HEAVIEST };
+        let most = if letters > IMPORT_WEIGHT && is_import(line) { IMPORT_WEIGHT } else { HEAVIEST };
         Self { text, weight: letters.min(most) }
     }
 

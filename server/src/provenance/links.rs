@@ -6,7 +6,7 @@ use kcap_api::{
 };
 use sqlx::QueryBuilder;
 
-use super::reports::catch_up;
+use super::reports::FOLLOWER;
 use crate::{
     ApiError, App, Result,
     changes::{ChangeKind, Write},
@@ -58,7 +58,7 @@ pub async fn repo_hash(app: &App, repo: &str) -> Result<String> {
 
 /// Where an agent made this commit.
 pub async fn commit(app: &App, repo_hash: Option<&str>, sha: &str) -> Result<Option<CommitLink>> {
-    catch_up(app, None).await?;
+    FOLLOWER.catch_up(app).await?;
     let sql = commits!("starts_with($1, r.sha) and coalesce(s.repo_hash = $2, true)");
     Ok(sqlx::query_as(sql).bind(sha).bind(repo_hash).fetch_optional(&app.db).await?)
 }
@@ -70,21 +70,50 @@ pub async fn commits_in(app: &App, turns: &[(i32, i32)]) -> Result<Vec<CommitLin
     Ok(sqlx::query_as(sql).bind(sessions).bind(turns).fetch_all(&app.db).await?)
 }
 
-pub async fn of_session(app: &App, session: &SessionRef) -> Result<SessionLinks> {
-    catch_up(app, Some(session.id)).await?;
+/// Whether a session has a turn in a pull request of its repository. Postgres takes longer to plan this than most pages
+/// take in all, so it is asked only about pull requests from the session's branches.
+pub async fn worked_on(app: &App, session: i32, pull: i32) -> Result<bool> {
+    let sql = "select exists (
+                   select from pull_turns where repo_hash = (select repo_hash from sessions where id = $1) and number = $2 and session = $1
+               )";
+    Ok(sqlx::query_scalar(sql).bind(session).bind(pull).fetch_one(&app.db).await?)
+}
+
+/// The commits that a session made, and the pull requests that it worked on.
+pub async fn made_by(app: &App, session: &SessionRef) -> Result<(Vec<CommitLink>, Vec<PullRequest>)> {
+    #[derive(sqlx::FromRow)]
+    struct Candidate {
+        #[sqlx(flatten)]
+        pull: PullRequest,
+        opened_by: Option<i32>,
+    }
+    FOLLOWER.catch_up_with(app, session.id).await?;
     let commits = sqlx::query_as(commits!("r.session = $1")).bind(session.id).fetch_all(&app.db);
+    let sql = "select * from known_pulls where repo_hash = (select repo_hash from sessions where id = $1)
+                 and (opened_by = $1 or branch in (select branch from branch_sessions where session = $1 and not is_trunk(branch)))
+               order by number";
+    let candidates = sqlx::query_as::<_, Candidate>(sql).bind(session.id).fetch_all(&app.db);
+    let ((commits, candidates), mut pulls) = (tokio::try_join!(commits, candidates)?, Vec::new());
+    for Candidate { pull, opened_by } in candidates {
+        if opened_by == Some(session.id) || worked_on(app, session.id, pull.number).await? {
+            pulls.push(pull);
+        }
+    }
+    Ok((commits, pulls))
+}
+
+pub async fn of_session(app: &App, session: &SessionRef) -> Result<SessionLinks> {
+    let (commits, pull_requests) = made_by(app, session).await?;
     let sql = "select branch from branch_turns where session = $1 and branch is not null and repo_hash is not null group by branch order by min(turn)";
-    let (commits, branches) = tokio::try_join!(commits, sqlx::query_scalar(sql).bind(session.id).fetch_all(&app.db))?;
-    let sql = "select p.* from known_pulls p
-               where p.repo_hash = (select repo_hash from sessions where id = $1) and (p.opened_by = $1 or p.branch = any($2))
-                 and exists (select from pull_turns t where t.repo_hash = p.repo_hash and t.number = p.number and t.session = $1 offset 0)
-               order by p.number";
-    let pull_requests = sqlx::query_as(sql).bind(session.id).bind(&branches).fetch_all(&app.db).await?;
-    Ok(SessionLinks { commits, branches, pull_requests })
+    Ok(SessionLinks {
+        commits,
+        pull_requests,
+        branches: sqlx::query_scalar(sql).bind(session.id).fetch_all(&app.db).await?,
+    })
 }
 
 pub async fn of_repo(app: &App, repo: &str) -> Result<RepoWork> {
-    catch_up(app, None).await?;
+    FOLLOWER.catch_up(app).await?;
     let hash = repo_hash(app, repo).await?;
     let branches = concat!(
         "select branch, ",

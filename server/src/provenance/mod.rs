@@ -28,5 +28,5 @@ pub use why::why;
 use crate::App;
 
 pub(crate) fn start(app: &App) {
-    app.keep_running("linking commits", reports::follow);
+    app.keep_running("linking commits", |app| reports::FOLLOWER.follow(app));
 }

@@ -1,24 +1,25 @@
 //! Reading the commits and pull requests that agents made out of their commands' output.
 
-use std::{sync::LazyLock, time::Duration};
+use std::time::Duration;
 
 use kcap_api::{AgentId, Time, provenance::pull_request_named, text::one_line};
 use kcap_policy::shell::{Script, base_name};
-use regex::Regex;
+use regex::regex;
 use serde::Serialize;
 
 use super::writes::read_events;
 use crate::{
     App, Result,
-    changes::{ChangeKind, Write},
+    changes::{ChangeKind, Changed, Follower, Pace, Write},
 };
 
-const BATCH: i64 = 200;
+const BATCH: usize = 200;
 
-/// `[main 1a2b3c4] Subject`, with `(root-commit)` in a new repository.
-static COMMITTED: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^\[(detached HEAD|\S+)(?: \([^)\n]+\))? ([0-9a-f]{7,64})\] (.*)$").expect("a valid pattern")
-});
+pub(super) static FOLLOWER: Follower = Follower::new(
+    "commits",
+    Pace { quiet: Duration::from_secs(3), at_most: Duration::from_secs(120), sessions: 100 },
+    |app, changed| Box::pin(digest(app, changed)),
+);
 
 #[derive(Clone, Serialize, sqlx::FromRow)]
 struct Command {
@@ -49,38 +50,24 @@ struct Report<'a> {
     made: Made,
 }
 
-pub async fn follow(app: App) -> Result<()> {
-    let mut head = app.head.subscribe();
-    loop {
-        app.traffic.lull(Duration::from_secs(3), Duration::from_secs(120)).await;
-        head.mark_unchanged();
-        catch_up(&app, None).await?;
-        if head.changed().await.is_err() {
-            return Ok(());
-        }
-    }
-}
-
-/// Reads every finished command that has not been read, of one session or of all. A rebuild gives threads new ids.
-pub async fn catch_up(app: &App, session: Option<i32>) -> Result<()> {
-    let sql = "delete from git_reports r where coalesce(session = $1, true) and not exists (select from threads where id = r.thread)";
-    sqlx::query(sql).bind(session).execute(&app.db).await?;
+/// Reads every finished command that has not been read.
+async fn digest(app: &App, changed: &Changed) -> Result<()> {
     let sql = "
-        with unread as materialized (
-            select t.session, c.thread, c.seq, c.key, t.agent_id, c.turn, c.at from committing_commands c join threads t on t.id = c.thread
-            where coalesce(t.session = $1, true) and not exists (select from git_reports where thread = c.thread and event_index = c.seq)
-        )
-        select session, thread, seq as event_index, agent_id, at, r.result,
-               coalesce((select turn_index from subagents where thread = u.thread), turn) as turn_index
-        from unread u, lateral (select seq as result from events where thread = u.thread and key = ~u.key limit 1) r
-        order by thread, seq limit $2";
-    loop {
-        let commands: Vec<Command> = sqlx::query_as(sql).bind(session).bind(BATCH).fetch_all(&app.db).await?;
-        if commands.is_empty() {
-            return Ok(());
-        }
-        store(app, &commands).await?;
+        select t.session, t.id as thread, c.seq as event_index, t.agent_id, c.at, r.result,
+               coalesce((select turn_index from subagents where thread = t.id), c.turn) as turn_index
+        from unnest($1::integer[], $2::integer[]) n (thread, first) join threads t on t.id = n.thread,
+        lateral (
+            select * from committing_commands where thread = t.id
+              and seq >= least(n.first, (select min(invocation) from events where thread = t.id and seq >= n.first and n.first > 0))
+            offset 0
+        ) c,
+        lateral (select seq as result from events where thread = t.id and key = ~c.key limit 1) r
+        where not exists (select from git_reports where thread = t.id and event_index = c.seq offset 0)";
+    let unread = sqlx::query_as::<_, Command>(sql).bind(&changed.threads).bind(&changed.first_events);
+    for commands in unread.fetch_all(&app.db).await?.chunks(BATCH) {
+        store(app, commands).await?;
     }
+    Ok(())
 }
 
 async fn store(app: &App, commands: &[Command]) -> Result<()> {
@@ -101,7 +88,12 @@ async fn store(app: &App, commands: &[Command]) -> Result<()> {
                    select r.* from jsonb_populate_recordset(null::git_reports, $1) r join threads t on t.id = r.thread
                    on conflict do nothing returning session, subject, url
                ) select distinct session from stored where coalesce(subject, url) is not null";
-    for session in sqlx::query_scalar(sql).bind(sqlx::types::Json(&reports)).fetch_all(write.db()).await? {
+    let sessions: Vec<i32> = sqlx::query_scalar(sql).bind(sqlx::types::Json(&reports)).fetch_all(write.db()).await?;
+    // A later commit can tell which branch a turn on the trunk was for.
+    let sql = "update git_reports r set turn_branch = (select branch from branch_turns where session = r.session and turn = r.turn_index)
+               where session = any($1) and pull_number is not null and branch is null and is_trunk(turn_branch)";
+    sqlx::query(sql).bind(&sessions).execute(write.db()).await?;
+    for session in sessions {
         write.session_changed(ChangeKind::Session, session);
     }
     write.commit().await
@@ -114,7 +106,9 @@ fn made(line: &str, output: &str) -> Vec<Made> {
         subject: Some(one_line(&found[3], 200)),
         ..Made::default()
     };
-    let mut made: Vec<Made> = COMMITTED.captures_iter(output).filter(|_| line.contains("git ")).map(commit).collect();
+    // `[main 1a2b3c4] Subject`, with `(root-commit)` in a new repository.
+    let committed = regex!(r"(?m)^\[(detached HEAD|\S+)(?: \([^)\n]+\))? ([0-9a-f]{7,64})\] (.*)$");
+    let mut made: Vec<Made> = committed.captures_iter(output).filter(|_| line.contains("git ")).map(commit).collect();
     if !line.contains("r create") {
         return made;
     }

@@ -93,7 +93,7 @@ async fn attribute(app: &App, question: &WhyQuestion, files: &[File<'_>], writes
         if checked.len() == known {
             return Ok(claims);
         }
-        surroundings = Surroundings::load(app, writes, &checked.iter().copied().collect::<Vec<_>>()).await?;
+        surroundings = surroundings.load(app, writes, &checked.iter().copied().collect::<Vec<_>>()).await?;
         if surroundings.is_empty() {
             return Ok(claims);
         }

@@ -51,15 +51,14 @@ impl WorkingTree {
 
     /// The latest first.
     pub async fn edited_files(&self, app: &App) -> Result<Vec<EditedFile>> {
-        let sql = "select d.path, s.cwd, s.root, count(*), max(d.at) from sessions s join threads t on t.session = s.id,
-                   lateral (select * from applied_edits where thread = t.id offset 0) d where s.repo_hash = $1 group by 1, 2, 3";
-        type Row = (String, Option<String>, Option<String>, i64, Time);
+        let sql = "select whole_path(s.cwd, s.recorded_cwd, d.path), s.root, sum(d.edits)::bigint,
+                          max((select at from events where thread = d.thread and seq = d.last_edit))
+                   from sessions s join edited_paths d on d.session = s.id where s.repo_hash = $1 group by 1, 2";
+        type Row = (String, Option<String>, i64, Time);
         let rows: Vec<Row> = sqlx::query_as(sql).bind(&self.repo_hash).fetch_all(&app.db).await?;
         let mut edited = HashMap::<String, (i64, Time)>::new();
-        for (path, cwd, root, count, at) in rows {
-            if let Some(path) =
-                writes::below(root.as_deref().unwrap_or(&self.root), &writes::absolute(cwd.as_deref(), &path))
-            {
+        for (path, root, count, at) in rows {
+            if let Some(path) = writes::below(root.as_deref().unwrap_or(&self.root), &writes::absolute(None, &path)) {
                 let known = edited.entry(path.to_owned()).or_default();
                 *known = (known.0 + count, known.1.max(at));
             }

@@ -5,7 +5,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
 use kcap_api::{
     Action, FileEdit, Time,
     provenance::{FileQuestion, WhyQuestion},
@@ -171,11 +171,10 @@ pub async fn read_events(app: &App, events: impl Iterator<Item = (i32, i32)>) ->
     // In the archive's order, each block is unpacked once.
     let events: std::collections::BTreeSet<_> = events.collect();
     let spans: Vec<_> = events.into_iter().map(|(thread, index)| Span::one(thread, index)).collect();
-    let batches: Vec<_> = spans.chunks(EVENTS_AT_ONCE).map(|spans| (app.clone(), spans.to_vec())).collect();
-    let read = |(app, spans): (App, Vec<Span>)| tokio::spawn(async move { events::read(&app, &spans, &[]).await });
-    let (mut batches, mut found) = (stream::iter(batches).map(read).buffer_unordered(3), HashMap::new());
+    let batches = spans.chunks(EVENTS_AT_ONCE).map(<[Span]>::to_vec).collect();
+    let (mut batches, mut found) = (events::read_ahead(app, batches, &[]), HashMap::new());
     while let Some(batch) = batches.next().await {
-        found.extend(batch??.into_iter().map(|located| ((located.thread, located.event.index), located)));
+        found.extend(batch?.into_iter().map(|located| ((located.thread, located.event.index), located)));
     }
     Ok(found)
 }

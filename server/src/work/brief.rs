@@ -98,7 +98,9 @@ impl Conversation {
                     (select * from events where thread = t.id and kind = 'user_message' order by turn limit 1)
                     union all (select * from events where thread = t.id and kind = 'user_message' order by turn desc limit 12)
                     union all (
-                        select distinct on (turn) * from events where thread = t.id and kind = 'assistant_message'
+                        select distinct on (turn) * from events where thread = t.id and kind = 'assistant_message' and seq > coalesce(
+                            (select seq from events where thread = t.id and kind = 'user_message' order by turn desc offset 24 limit 1), -1
+                        )
                         order by turn desc, seq desc limit 8
                     )
                 ) e
@@ -127,8 +129,8 @@ fn latest_first(texts: &[String], first: usize, others: usize) -> Vec<String> {
 }
 
 async fn file_lines(app: &App, chain: &[SessionRef], folder: Option<&str>) -> Result<Vec<String>> {
-    let sql = "select d.path from threads t, lateral (select * from applied_edits where thread = t.id offset 0) d
-               where t.session = any($1) group by d.path order by max(d.at) desc, d.path";
+    let sql = "select whole_path(s.cwd, s.recorded_cwd, d.path) from sessions s join edited_paths d on d.session = s.id where s.id = any($1)
+               group by 1 order by max((select at from events where thread = d.thread and seq = d.last_edit)) desc, 1";
     let ids: Vec<i32> = chain.iter().map(|session| session.id).collect();
     let paths: Vec<String> = sqlx::query_scalar(sql).bind(ids).fetch_all(&app.db).await?;
     let inside =
@@ -148,11 +150,14 @@ async fn work_lines(app: &App, session: &SessionRef) -> Result<Vec<String>> {
 }
 
 async fn error_lines(app: &App, session: &SessionRef) -> Result<Vec<String>> {
-    let errors = sessions::errors(app, session, false).await?;
-    let lines = errors.iter().rev().take(3).map(|failure| {
-        let call = failure.target.as_ref().or(failure.tool_name.as_ref());
-        let call = call.map(|call| format!("{} gave ", quote(call, 100))).unwrap_or_default();
-        call + &quote(&failure.error, 300)
+    let sql = "select e.thread, e.seq, coalesce((select label from events where thread = e.thread and seq = e.invocation), e.tool)
+               from threads t, lateral (
+                   select * from events where thread = t.id and is_error and kind <> 'tool_invocation' order by seq desc limit 3
+               ) e where t.session = $1 order by e.at desc, e.seq desc limit 3";
+    let latest: Vec<(i32, i32, Option<String>)> = sqlx::query_as(sql).bind(session.id).fetch_all(&app.db).await?;
+    let spans: Vec<_> = latest.iter().map(|&(thread, index, _)| Span::one(thread, index)).collect();
+    let lines = events::read(app, &spans, &[]).await?.into_iter().zip(latest).map(|(failure, (.., call))| {
+        call.map(|call| format!("{} gave ", quote(&call, 100))).unwrap_or_default() + &quote(&failure.event.text, 300)
     });
     Ok(lines.collect())
 }

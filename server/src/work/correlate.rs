@@ -1,19 +1,13 @@
 //! Attaching sessions to the work items that their branches and pull requests name.
 
-use std::{collections::HashSet, time::Duration};
+use std::collections::HashSet;
 
 use kcap_api::{Repo, work::LinkSource};
 
 use super::{items, keys::Key};
-use crate::{
-    App, Result,
-    changes::{self, Write},
-};
+use crate::{App, Result, changes::Write, provenance::links};
 
-/// How often the place in the log is stored. Reading a change twice adds nothing.
-const SAVE_EVERY: i64 = 500;
-
-/// A branch that a session worked on, or with a number a pull request.
+/// A branch that a session worked on, or with a number a pull request that it may have.
 #[derive(sqlx::FromRow)]
 struct Clue {
     session: i32,
@@ -39,51 +33,28 @@ impl Clue {
     }
 }
 
-pub(super) async fn follow(app: App) -> Result<()> {
-    let stored: String = sqlx::query_scalar("select cursor from work_reading").fetch_one(&app.db).await?;
-    let (mut head, mut cursor, mut saved) = (app.head.subscribe(), changes::resume_point(&app, &stored).await?, 0);
-    loop {
-        app.traffic.lull(Duration::from_millis(400), Duration::from_secs(5)).await;
-        let latest = *head.borrow_and_update();
-        attach(&app, clues(&app, cursor, latest).await?).await?;
-        if cursor.is_none() || latest - saved >= SAVE_EVERY {
-            sqlx::query("update work_reading set cursor = $1")
-                .bind(changes::cursor(&app, latest))
-                .execute(&app.db)
-                .await?;
-            saved = latest;
-        }
-        cursor = Some(latest);
-        if head.changed().await.is_err() {
-            return Ok(());
-        }
-    }
-}
-
-/// Of the sessions that changed after `cursor`; of all, if the log no longer reaches back to it.
-async fn clues(app: &App, cursor: Option<i64>, latest: i64) -> Result<Vec<Clue>> {
+async fn clues(app: &App, sessions: &[i32]) -> Result<Vec<Clue>> {
     let sql = "
         with changed as (
             select id, repo_hash, repo_owner, repo_name,
                    array(select distinct branch from branch_sessions where session = s.id and not is_trunk(branch)) as branches
-            from sessions s
-            where listed and (
-                (select coalesce($1 < pruned_through, true) from archive) or id in (select session from changes where id > $1 and id <= $2)
-            )
+            from sessions s where listed and id = any($1)
+        ), pulls as materialized (
+            select * from known_pulls where repo_hash = any(array(select distinct repo_hash from changed))
         ), clues as (
             select id, unnest(branches) as branch, null::integer as number, null as title from changed
             union all
             select s.id, p.branch, p.number, p.title
-            from changed s join known_pulls p on p.repo_hash = s.repo_hash and (p.opened_by = s.id or p.branch = any(s.branches))
-            where exists (select from pull_turns t where t.repo_hash = p.repo_hash and t.number = p.number and t.session = s.id offset 0)
+            from changed s join pulls p on p.repo_hash = s.repo_hash and (p.opened_by = s.id or p.branch = any(s.branches))
         )
         select id as session, s.repo_owner, s.repo_name, c.branch, c.number, c.title,
                array(select k.key from work_links l join work_keys k using (item) where l.session = s.id) as known
         from clues c join changed s using (id) order by id, c.number nulls first";
-    Ok(sqlx::query_as(sql).bind(cursor).bind(latest).fetch_all(&app.db).await?)
+    Ok(sqlx::query_as(sql).bind(sessions).fetch_all(&app.db).await?)
 }
 
-async fn attach(app: &App, clues: Vec<Clue>) -> Result<()> {
+pub(super) async fn attach(app: &App, sessions: &[i32]) -> Result<()> {
+    let clues = clues(app, sessions).await?;
     if clues.is_empty() {
         return Ok(());
     }
@@ -98,6 +69,11 @@ async fn attach(app: &App, clues: Vec<Clue>) -> Result<()> {
     for clue in clues {
         let keys = clue.keys(&projects);
         if keys.iter().all(|key| clue.known.contains(&key.name())) {
+            continue;
+        }
+        if let Some(pull) = clue.number
+            && !links::worked_on(app, clue.session, pull).await?
+        {
             continue;
         }
         let source = if clue.number.is_some() { LinkSource::PullRequest } else { LinkSource::Branch };

@@ -5,7 +5,6 @@ use kcap_api::{
     Activity, Session, SessionId, SetTitle, Status,
     work::{Chain, Continuation, Handoff, HandoffRequest, Takeover},
 };
-use tokio::sync::Notify;
 
 use super::{brief, items, loose_ends, plans};
 use crate::{
@@ -13,9 +12,6 @@ use crate::{
     changes::{ChangeKind, Write},
     sessions::{self, SessionRef},
 };
-
-/// Wakes [`follow`], which costs nothing while no handoff is open.
-static OPENED: Notify = Notify::const_new();
 
 /// Doing it again changes nothing.
 async fn take_over(mut write: Write, previous: &SessionRef, session: &SessionRef) -> Result<Takeover> {
@@ -81,33 +77,21 @@ pub(super) async fn open(app: &App, previous: &SessionRef, asked: HandoffRequest
     let sql = "with expired as (delete from handoffs where at < now() - interval '7 days')
                insert into handoffs (previous) values ($1) returning ticket";
     let ticket: String = sqlx::query_scalar(sql).bind(previous.id).fetch_one(&app.db).await?;
-    OPENED.notify_one();
     Ok(Handoff { brief: brief::write(app, previous, &summary, &ticket).await? })
 }
 
-/// Finds the session that began with each brief. Its transcript is all that this needs: no hook, and no tool call.
-pub(super) async fn follow(app: App) -> Result<()> {
-    let mut head = app.head.subscribe();
-    loop {
-        head.mark_unchanged();
-        let sql = "select h.ticket, p.session_id, (
-                       select s.session_id from sessions s
-                       where s.id <> p.id and strpos(s.first_prompt, $1 || h.ticket) > 0 order by s.id limit 1
-                   )
-                   from handoffs h join sessions p on p.id = h.previous where h.at > now() - interval '7 days'";
-        let open: Vec<(String, SessionId, Option<SessionId>)> =
-            sqlx::query_as(sql).bind(brief::TICKET_MARK).fetch_all(&app.db).await?;
-        for (ticket, previous, session) in &open {
-            if let Some(session) = session {
-                complete(&app, ticket, previous, session).await?;
-            }
-        }
-        if open.is_empty() {
-            OPENED.notified().await;
-        } else if head.changed().await.is_err() {
-            return Ok(());
-        }
+/// Finds those of `sessions` that began with a brief. A transcript is all that this needs: no hook, and no tool call.
+pub(super) async fn complete_begun(app: &App, sessions: &[i32]) -> Result<()> {
+    let sql = "select distinct on (h.ticket) h.ticket, p.session_id, s.session_id
+               from handoffs h join sessions p on p.id = h.previous
+               join (select * from sessions where id = any($1) and strpos(first_prompt, $2) > 0) s
+                 on s.id <> p.id and strpos(s.first_prompt, $2 || h.ticket) > 0
+               where h.at > now() - interval '7 days' order by h.ticket, s.id";
+    let begun = sqlx::query_as::<_, (String, SessionId, SessionId)>(sql).bind(sessions).bind(brief::TICKET_MARK);
+    for (ticket, previous, session) in begun.fetch_all(&app.db).await? {
+        complete(app, &ticket, &previous, &session).await?;
     }
+    Ok(())
 }
 
 async fn complete(app: &App, ticket: &str, previous: &SessionId, session: &SessionId) -> Result<()> {

@@ -7,7 +7,7 @@ use kcap_api::{
 };
 use sqlx::{AssertSqlSafe, PgConnection, PgExecutor, QueryBuilder};
 
-use super::{Window, keys::Key, loose_ends, stored_line};
+use super::{keys::Key, loose_ends, stored_line};
 use crate::{
     ApiError, App, Result,
     changes::{ChangeKind, Write},
@@ -209,9 +209,7 @@ pub async fn list(app: &App, query: WorkQuery) -> Result<WorkPage<WorkItem>> {
         Some(Openness::Closed) => ") and is_done",
         Some(Openness::All) => ")",
     });
-    let window = Window::of(&query);
-    window.push(sql.push(" order by last_activity_at desc nulls last, id desc"));
-    Ok(window.page(sql.build_query_as().fetch_all(&app.db).await?))
+    super::page(app, sql.push(" order by last_activity_at desc nulls last, id desc"), &query).await
 }
 
 pub async fn topology(app: &App, item: &str) -> Result<Topology> {

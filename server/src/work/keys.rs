@@ -1,9 +1,9 @@
 //! The names that trackers give to work, as people type them and as branches and titles hold them.
 
-use std::{collections::HashSet, sync::LazyLock};
+use std::collections::HashSet;
 
 use kcap_api::{Repo, text::one_line};
-use regex::Regex;
+use regex::regex;
 
 use crate::{ApiError, Result};
 
@@ -22,13 +22,6 @@ pub(super) enum Key {
     Pull(Repo, i32),
 }
 
-macro_rules! pattern {
-    ($source:literal) => {{
-        static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new($source).expect("the pattern is valid"));
-        &*PATTERN
-    }};
-}
-
 impl Key {
     /// As it is stored and shown.
     pub fn name(&self) -> String {
@@ -43,14 +36,14 @@ impl Key {
     pub fn parse(typed: &str, here: Option<&Repo>) -> Result<Self> {
         let typed = typed.trim();
         let tracker =
-            pattern!(r"^(?:https?://[^ ]+/(?:browse|issue)/)?([A-Za-z][A-Za-z0-9]{1,9}-[0-9]{1,9})(?:[/?#].*)?$");
+            regex!(r"^(?:https?://[^ ]+/(?:browse|issue)/)?([A-Za-z][A-Za-z0-9]{1,9}-[0-9]{1,9})(?:[/?#].*)?$");
         if let Some(found) = tracker.captures(typed) {
             return Ok(Self::Tracker(found[1].to_ascii_uppercase()));
         }
-        let url = pattern!(
+        let url = regex!(
             r"^https?://[^/]+/(?<owner>[!-~]{1,200}?)/(?<name>[^/ ]{1,100}?)(?:/-)?/(?<mark>issues|pull|merge_requests)/(?<number>[0-9]{1,9})(?:[/?#].*)?$"
         );
-        let short = pattern!(
+        let short = regex!(
             r"^(?:(?<owner>[!-~]{1,200})/(?<name>[^/ #!]{1,100})(?<mark>[#!])|(?<bare>[#!])?)(?<number>[0-9]{1,9})$"
         );
         let Some(found) = url.captures(typed).or_else(|| short.captures(typed)) else {
@@ -75,7 +68,7 @@ impl Key {
     /// The issues that a branch is named after.
     pub fn in_branch(branch: &str, repo: Option<&Repo>, projects: &HashSet<String>) -> Vec<Self> {
         let numbered =
-            pattern!(r"(?:^|/)(?:(?i:issues?|gh)[-_/]?([1-9][0-9]{0,8})(?:$|[-_/])|([1-9][0-9]{0,8})[-_][A-Za-z])");
+            regex!(r"(?:^|/)(?:(?i:issues?|gh)[-_/]?([1-9][0-9]{0,8})(?:$|[-_/])|([1-9][0-9]{0,8})[-_][A-Za-z])");
         let number = numbered.captures(branch).and_then(|found| match found.get(1) {
             Some(number) => number.as_str().parse().ok(),
             None => found[2].parse().ok().filter(|number| !(2000..2100).contains(number)),
@@ -90,7 +83,7 @@ impl Key {
 
     /// The issues that a pull request's title says it is for.
     pub fn in_title(title: &str, repo: &Repo, projects: &HashSet<String>) -> Vec<Self> {
-        let closing = pattern!(r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? #([1-9][0-9]{0,8})\b");
+        let closing = regex!(r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? #([1-9][0-9]{0,8})\b");
         let issues =
             closing.captures_iter(title).filter_map(|found| Some(Self::Issue(repo.clone(), found[1].parse().ok()?)));
         Self::trackers(title, projects).into_iter().chain(issues).collect()
@@ -98,7 +91,7 @@ impl Key {
 
     /// In lower case a key looks like `react-18`, so it counts only if its project is one of `projects`.
     fn trackers(text: &str, projects: &HashSet<String>) -> Vec<Self> {
-        let candidates = pattern!(r"([A-Za-z0-9]+)-([1-9][0-9]*)((?:\.[0-9]|[A-Za-z])?)").captures_iter(text);
+        let candidates = regex!(r"([A-Za-z0-9]+)-([1-9][0-9]*)((?:\.[0-9]|[A-Za-z])?)").captures_iter(text);
         let keys = candidates.filter_map(|found| {
             let (_, [written, number, rest]) = found.extract();
             let project = written.to_ascii_uppercase();

@@ -7,7 +7,7 @@ use kcap_api::{
 };
 use sqlx::{AssertSqlSafe, PgExecutor, QueryBuilder};
 
-use super::{Window, items, keys::Key, stored_line};
+use super::{items, keys::Key, stored_line};
 use crate::{
     ApiError, App, Result,
     changes::{ChangeKind, Write},
@@ -42,9 +42,7 @@ pub async fn list(app: &App, query: WorkQuery) -> Result<WorkPage<LooseEnd>> {
     if let Some(session) = &query.claimed_session_id {
         sql.push(" and e.holder = ").push_bind(sessions::find(app, session.as_str()).await?.id);
     }
-    let window = Window::of(&query);
-    window.push(sql.push(" order by coalesce(e.closed_at, e.declared_at) desc, e.id"));
-    Ok(window.page(sql.build_query_as().fetch_all(&app.db).await?))
+    super::page(app, sql.push(" order by coalesce(e.closed_at, e.declared_at) desc, e.id"), &query).await
 }
 
 async fn commit(mut write: Write, end: i32, actor: Option<i32>) -> Result<LooseEnd> {

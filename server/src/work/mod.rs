@@ -15,6 +15,8 @@ mod plans;
 mod routes;
 mod structure;
 
+use std::time::Duration;
+
 pub use handoff::{chain, note_continuation};
 pub use items::{list as list_items, of_session as items_of, topology};
 use kcap_api::{
@@ -25,15 +27,32 @@ use kcap_api::{
 pub use loose_ends::list as list_loose_ends;
 pub use next::list as next;
 pub(crate) use routes::routes;
+use sqlx::{FromRow, Postgres, QueryBuilder, postgres::PgRow};
 
-use crate::{ApiError, App, Result, briefing::Section};
+use crate::{
+    App, Result, authored,
+    briefing::Section,
+    changes::{Changed, Follower, Pace},
+    window::Window,
+};
 
 /// The most characters of a title, a reason or a loose end.
 const LONGEST_LINE: usize = 1000;
 
+/// All sessions are taken at once, because one's branch can tell that another's names an issue.
+static FOLLOWER: Follower = Follower::new(
+    "work items",
+    Pace { quiet: Duration::from_millis(400), at_most: Duration::from_secs(2), sessions: usize::MAX },
+    |app, changed| Box::pin(digest(app, changed)),
+);
+
 pub(crate) fn start(app: &App) {
-    app.keep_running("attaching work items", correlate::follow);
-    app.keep_running("completing handoffs", handoff::follow);
+    app.keep_running("attaching work", |app| FOLLOWER.follow(app));
+}
+
+async fn digest(app: &App, changed: &Changed) -> Result<()> {
+    handoff::complete_begun(app, &changed.sessions).await?;
+    correlate::attach(app, &changed.sessions).await
 }
 
 pub(crate) async fn briefing(app: &App, asked: &BriefingRequest) -> Result<Vec<Section>> {
@@ -55,33 +74,17 @@ pub(crate) async fn briefing(app: &App, asked: &BriefingRequest) -> Result<Vec<S
     Ok(sections)
 }
 
-/// Text as it is stored: redacted, and on one line.
 fn stored_line(app: &App, name: &str, text: &str) -> Result<String> {
-    if text.chars().nth(LONGEST_LINE).is_some() {
-        return Err(ApiError::bad_request(format!("`{name}` may have {LONGEST_LINE} characters; shorten it")));
-    }
-    Ok(one_line(&app.redactor().text(text), usize::MAX))
+    authored::line(app, name, text, LONGEST_LINE)
 }
 
-/// The part of a list that a query asks for.
-struct Window {
-    limit: i64,
-    offset: i64,
-}
-
-impl Window {
-    fn of(query: &WorkQuery) -> Self {
-        Self { limit: query.limit.unwrap_or(20).clamp(1, 200), offset: query.offset.unwrap_or(0).clamp(0, 1 << 30) }
-    }
-
-    /// Asks for one row more, which tells whether there is another page.
-    fn push(&self, sql: &mut sqlx::QueryBuilder<sqlx::Postgres>) {
-        sql.push(" limit ").push_bind(self.limit + 1).push(" offset ").push_bind(self.offset);
-    }
-
-    fn page<T>(&self, mut items: Vec<T>) -> WorkPage<T> {
-        let next_offset = (items.len() as i64 > self.limit).then_some(self.offset + self.limit);
-        items.truncate(self.limit as usize);
-        WorkPage { items, next_offset }
-    }
+/// Runs a sorted query, for the page that is asked for.
+async fn page<T>(app: &App, sql: &mut QueryBuilder<Postgres>, query: &WorkQuery) -> Result<WorkPage<T>>
+where
+    T: for<'row> FromRow<'row, PgRow> + Send + Unpin,
+{
+    let window = Window::new(query.limit.unwrap_or(20), 200, query.offset);
+    window.push(sql);
+    let mut items = sql.build_query_as().fetch_all(&app.db).await?;
+    Ok(WorkPage { next_offset: window.cut(&mut items), items })
 }

@@ -59,13 +59,15 @@ impl From<Row> for Suggestion {
 /// Waiting sessions come first and blocked work last. Between them the kinds take turns, each with its newest.
 pub async fn list(app: &App, query: NextQuery) -> Result<NextWork> {
     // Materialized, or Postgres may work out the whole view again for each session of the repository.
-    let mut sql = QueryBuilder::new(
-        "with n as materialized (select * from next_work where session = any(array(select id from sessions s where true",
-    );
-    Filter { repo: query.repo.as_deref(), ..Filter::default() }.push(&mut sql);
+    let mut sql = QueryBuilder::new("with n as materialized (select * from next_work");
+    let filter = Filter { repo: query.repo.as_deref(), ..Filter::default() };
+    if !filter.is_everything() {
+        filter.push(sql.push(" where session = any(array(select id from sessions s where true"));
+        sql.push("))");
+    }
     // A session that was dismissed comes back when it asks something new.
     sql.push(
-        ")))
+        ")
          select n.kind, n.target_key, n.evidence, n.open_tasks, n.since, s.session_id, s.vendor, project_of(s) as project,
                 coalesce(n.title, (select title from session_view where id = s.id)) as title,
                 blocker.label as blocked_by, d.at as dismissed_at, d.reason, count(*) over () as total

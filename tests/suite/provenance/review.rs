@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Project;
 use crate::{
     mcp::client::Mcp,
-    support::transcripts::{import, session_id},
+    support::transcripts::{Claude, import, session_id},
 };
 
 const URL: &str = "https://example.com/farm/orchard/pull/7";
@@ -140,4 +140,27 @@ fn a_review_quotes_the_turns_that_made_the_branch() {
     let server = &config["mcpServers"]["kcap-review"];
     assert_eq!(server["args"], json!(["mcp", "review"]));
     assert!(server["env"]["KCAP_REVIEW"].as_str().unwrap().contains("pick/early"));
+}
+
+#[test]
+fn a_file_has_one_name_whichever_folder_its_sessions_ran_in() {
+    let mut project = Project::new();
+    project.put("src/press.rs", "");
+    project.commit("Start");
+    let kcap = &project.kcap;
+    let (moved, below) = (kcap.home().join("old-orchard"), project.root.join("src"));
+    let edit = |number, folder: &std::path::Path, path: &str| {
+        Claude::new(number).in_folder(folder).prompt("Press.").edit(path, "a", "b").reply("Done.").save(kcap)
+    };
+    edit(1, &project.root, &project.path("src/press.rs"));
+    edit(2, &below, "press.rs");
+    edit(3, &moved, moved.join("src/press.rs").to_str().unwrap());
+    kcap.run(&["remap", moved.to_str().unwrap(), project.root.to_str().unwrap()]);
+    import(kcap);
+    for route in ["/api/overview/files?repo=farm/orchard", "/api/review/farm/orchard/branches/main/files"] {
+        let files = kcap.get(route).1;
+        assert_eq!(json!([files[0]["path"], files[0]["edits"], files[1]]), json!(["src/press.rs", 3, null]), "{files}");
+    }
+    let history = kcap.get("/api/overview/file-history?repo=farm/orchard&path=src/press.rs").1;
+    assert_eq!(history.as_array().unwrap().len(), 3);
 }

@@ -41,11 +41,3 @@ async fn console(State(app): State<App>, visit: Visit) -> Result<Page> {
     let (schema, repos) = (analytics::schema(&app).await?, memories::repositories(&app).await?);
     Page::new("SQL", &Console { schema, repos, result, numeric, refusal, visit })
 }
-
-pub async fn home_panel(_app: &App) -> Result<Markup> {
-    Ok(Markup::default())
-}
-
-pub async fn session_panel(_app: &App, _session: &SessionRef) -> Result<Markup> {
-    Ok(Markup::default())
-}

@@ -8,14 +8,8 @@ use kcap_server::approvals;
 
 use crate::prelude::*;
 
-pub const LINKS: &[Link] = &[];
-
 /// The panel lists this many of the latest decisions of each part.
 const SHOWN: usize = 20;
-
-pub fn routes() -> Router<App> {
-    Router::new()
-}
 
 #[derive(Template)]
 #[template(path = "approvals/panel.html")]
@@ -42,10 +36,6 @@ fn decider(made: &RecordedDecision) -> String {
         Decider::Repo => format!("Repository rule {rule}"),
         Decider::Judge => "Model judge".into(),
     }
-}
-
-pub async fn home_panel(_app: &App) -> Result<Markup> {
-    Ok(Markup::default())
 }
 
 pub async fn session_panel(app: &App, session: &SessionRef) -> Result<Markup> {

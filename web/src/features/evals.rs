@@ -76,26 +76,16 @@ fn weekly_chart(weeks: &[TrendRow]) -> Option<Markup> {
 
 async fn trends(State(app): State<App>, visit: Visit) -> Result<Page> {
     let query: EvalQuery = visit.parse()?;
-    let by_week = EvalQuery { by: None, ..query.clone() };
-    let (rows, weeks, runs, model, repos) = tokio::try_join!(
-        evals::trends(&app, &query),
+    let (by, by_week) = (query.by.unwrap_or(TrendGroup::Week), EvalQuery { by: None, ..query.clone() });
+    let (others, weeks, runs, model, repos) = tokio::try_join!(
+        async { if by == TrendGroup::Week { Ok(None) } else { evals::trends(&app, &query).await.map(Some) } },
         evals::trends(&app, &by_week),
         evals::runs(&app, &query),
         intelligence::status(&app),
         repositories(&app),
     )?;
-    Page::new(
-        "Evals",
-        &Trends {
-            visit,
-            repos,
-            by: query.by.unwrap_or(TrendGroup::Week),
-            rows,
-            weeks: weekly_chart(&weeks),
-            runs,
-            model,
-        },
-    )
+    let chart = weekly_chart(&weeks);
+    Page::new("Evals", &Trends { visit, repos, by, rows: others.unwrap_or(weeks), weeks: chart, runs, model })
 }
 
 #[derive(Template)]
@@ -125,24 +115,22 @@ async fn report(State(app): State<App>, session: SessionRef, visit: Visit) -> Re
     )
 }
 
-pub async fn home_panel(_app: &App) -> Result<Markup> {
-    Ok(Markup::default())
-}
-
 #[derive(Template)]
 #[template(path = "evals/panel.html")]
 struct Panel<'a> {
     session: &'a SessionRef,
     /// Those that warn or fail.
     flagged: Vec<Check>,
+    is_checked: bool,
     run: Option<EvalRun>,
     can_judge: bool,
 }
 
 pub async fn session_panel(app: &App, session: &SessionRef) -> Result<Markup> {
-    let (checked, run) = tokio::try_join!(checks::for_session(app, session), evals::latest(app, session))?;
-    let flagged = checked.checks.into_iter().filter(|check| check.verdict >= CheckVerdict::Warn).collect();
-    Markup::of(&Panel { session, flagged, run, can_judge: intelligence::is_on(app) })
+    let (checked, run) = tokio::try_join!(checks::at_hand(app, session), evals::latest(app, session))?;
+    let is_checked = checked.is_some();
+    let flagged = checked.into_iter().flatten().filter(|check| check.verdict >= CheckVerdict::Warn).collect();
+    Markup::of(&Panel { session, flagged, is_checked, run, can_judge: intelligence::is_on(app) })
 }
 
 /// The names of the repositories that have sessions.

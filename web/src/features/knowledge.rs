@@ -85,7 +85,3 @@ pub async fn home_panel(app: &App) -> Result<Markup> {
     let waiting = knowledge::counts(app, None).await?.remove(&LessonStatus::Candidate);
     waiting.map_or(Ok(Markup::default()), |waiting| Markup::of(&Panel { waiting }))
 }
-
-pub async fn session_panel(_app: &App, _session: &SessionRef) -> Result<Markup> {
-    Ok(Markup::default())
-}

@@ -5,12 +5,6 @@ use kcap_server::limits;
 
 use crate::prelude::*;
 
-pub const LINKS: &[Link] = &[];
-
-pub fn routes() -> Router<App> {
-    Router::new()
-}
-
 #[derive(Template)]
 #[template(path = "limits/panel.html")]
 struct Panel {
@@ -29,8 +23,4 @@ fn gauge(limit: &Limit) -> Markup {
 pub async fn home_panel(app: &App) -> Result<Markup> {
     let limits = limits::current(app).await?;
     if limits.is_empty() { Ok(Markup::default()) } else { Markup::of(&Panel { limits }) }
-}
-
-pub async fn session_panel(_app: &App, _session: &SessionRef) -> Result<Markup> {
-    Ok(Markup::default())
 }

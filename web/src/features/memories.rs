@@ -58,11 +58,3 @@ async fn one(State(app): State<App>, Path(id): Path<String>, visit: Visit) -> Re
     let (memory, repos) = (memories::get(&app, &found).await?, memories::repositories(&app).await?);
     Page::new(found.slug, &Whole { memory, page, shows_settled, repos, visit })
 }
-
-pub async fn home_panel(_app: &App) -> Result<Markup> {
-    Ok(Markup::default())
-}
-
-pub async fn session_panel(_app: &App, _session: &SessionRef) -> Result<Markup> {
-    Ok(Markup::default())
-}

@@ -79,10 +79,6 @@ async fn one(State(app): State<App>, Path(id): Path<String>) -> Result<Page> {
     Page::new(plan.title.clone(), &Whole { plan })
 }
 
-pub async fn home_panel(_app: &App) -> Result<Markup> {
-    Ok(Markup::default())
-}
-
 pub async fn session_panel(app: &App, session: &SessionRef) -> Result<Markup> {
     let Some(plan) = plans::current(app, session).await? else { return Ok(Markup::default()) };
     let first_open = plan.tasks.iter().position(|task| task.status.is_open()).unwrap_or(0);

@@ -2,7 +2,10 @@
 
 use axum::Extension;
 use kcap_api::{
-    provenance::{Confidence, Origin, RepoWork, Review, ReviewQuery, ReviewedFile, SessionLinks, Subject, Why},
+    Spend,
+    provenance::{
+        CommitLink, Confidence, Origin, PullRequest, RepoWork, Review, ReviewQuery, ReviewedFile, Subject, Why,
+    },
     status::Scope,
 };
 use kcap_server::{
@@ -20,6 +23,7 @@ use crate::prelude::*;
 pub const LINKS: &[Link] = &[Link { group: Group::History, label: "Why", path: "/why", icon: "why" }];
 
 const MOST_FILES: usize = 200;
+const MOST_WORK: usize = 50;
 
 pub fn routes() -> Router<App> {
     Router::new().route("/why", get(index)).route("/why/file", get(file)).route("/why/review", get(reviewed))
@@ -49,7 +53,43 @@ struct Index {
     trees: Vec<WorkingTree>,
     tree: WorkingTree,
     files: Vec<EditedFile>,
-    work: RepoWork,
+    work: [WorkTable; 2],
+}
+
+struct WorkTable {
+    heading: &'static str,
+    column: &'static str,
+    rows: Vec<WorkRow>,
+}
+
+struct WorkRow {
+    url: String,
+    label: String,
+    turn_count: i64,
+    spend: Spend,
+}
+
+fn work_tables(repo: &str, work: RepoWork) -> [WorkTable; 2] {
+    let pulls = work.pull_requests.into_iter().take(MOST_WORK).map(|row| WorkRow {
+        url: review_url(repo, Subject::Pulls, row.item.number),
+        label: pull_title(&row.item),
+        turn_count: row.turn_count,
+        spend: row.spend,
+    });
+    let branches = work.branches.into_iter().take(MOST_WORK).map(|row| WorkRow {
+        url: review_url(repo, Subject::Branches, &row.item.branch),
+        label: row.item.branch,
+        turn_count: row.turn_count,
+        spend: row.spend,
+    });
+    [
+        WorkTable { heading: "Pull requests", column: "Pull request", rows: pulls.collect() },
+        WorkTable { heading: "Branches", column: "Branch", rows: branches.collect() },
+    ]
+}
+
+fn pull_title(pull: &PullRequest) -> String {
+    format!("#{} {}", pull.number, pull.title.as_deref().unwrap_or_default())
 }
 
 async fn index(State(app): State<App>, Extension(caller): Extension<Caller>, visit: Visit) -> Result<Page> {
@@ -58,7 +98,7 @@ async fn index(State(app): State<App>, Extension(caller): Extension<Caller>, vis
     let wanted = visit.get("path").to_lowercase();
     files.retain(|file| file.path.to_lowercase().contains(&wanted));
     files.truncate(MOST_FILES);
-    Page::new("Why", &Index { visit, trees, tree, files, work })
+    Page::new("Why", &Index { work: work_tables(&tree.repo_hash, work), visit, trees, tree, files })
 }
 
 #[derive(Template)]
@@ -124,10 +164,7 @@ struct ReviewPage {
 async fn reviewed(State(app): State<App>, visit: Visit) -> Result<Page> {
     let Reviewed { repo, subject, name } = visit.parse()?;
     let scope = review::Scope::of(&app, &repo, subject, &name, &ReviewQuery::default()).await?;
-    let title = match &scope.pull_request {
-        Some(pull) => format!("#{} {}", pull.number, pull.title.as_deref().unwrap_or_default()),
-        None => name,
-    };
+    let title = scope.pull_request.as_ref().map_or(name, pull_title);
     let files = review::files(&app, &scope).await?;
     Page::new(&title, &ReviewPage { title: title.clone(), review: review::review(&app, scope).await?, files })
 }
@@ -136,22 +173,19 @@ fn review_url(repo: &str, subject: Subject, name: impl ToString) -> String {
     format!("/why/review?repo={}&subject={subject}&name={}", repo.in_url(), name.to_string().in_url())
 }
 
-pub async fn home_panel(_app: &App) -> Result<Markup> {
-    Ok(Markup::default())
-}
-
 #[derive(Template)]
 #[template(path = "provenance/panel.html")]
 struct Panel {
     repo: String,
-    links: SessionLinks,
+    commits: Vec<CommitLink>,
+    pulls: Vec<PullRequest>,
 }
 
 pub async fn session_panel(app: &App, session: &SessionRef) -> Result<Markup> {
-    let links = links::of_session(app, session).await?;
-    if links.commits.is_empty() && links.pull_requests.is_empty() {
+    let (commits, pulls) = links::made_by(app, session).await?;
+    if commits.is_empty() && pulls.is_empty() {
         return Ok(Markup::default());
     }
     let repo = sessions::get(app, session).await?.repo.map(|repo| repo.hash).unwrap_or_default();
-    Markup::of(&Panel { repo, links })
+    Markup::of(&Panel { repo, commits, pulls })
 }

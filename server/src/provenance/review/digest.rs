@@ -1,6 +1,9 @@
 //! Intent, decisions, tests and risks, picked out of the turns under review by rule.
 
-use std::{collections::HashSet, sync::LazyLock};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::LazyLock,
+};
 
 use kcap_api::{
     Action, EventKind,
@@ -19,6 +22,8 @@ use crate::{
 
 const MOST_LISTED: usize = 10;
 const LONGEST: usize = 300;
+/// Of a very long branch, decisions are taken from this many of the first replies and thoughts, and risks from the last.
+const MOST_READ: usize = 200;
 
 static WEIGHS: LazyLock<Regex> = LazyLock::new(|| {
     cues(
@@ -50,6 +55,10 @@ struct Step {
 }
 
 impl Step {
+    fn key(&self) -> (i32, i32) {
+        (self.thread, self.place.event_index)
+    }
+
     fn cite(&self, text: &str) -> Cited {
         Cited { text: one_line(text, LONGEST), place: self.place.clone() }
     }
@@ -67,6 +76,42 @@ fn test_command(line: &str) -> Option<String> {
     commands.find(|command| runs_tests(&Script::parse(command)))
 }
 
+/// A step that ran tests, by its place among all steps.
+struct Run {
+    order: usize,
+    command: String,
+    result: i32,
+}
+
+async fn test_runs(app: &App, steps: &[Step]) -> Result<Vec<Run>> {
+    // A label has its command's lines run together, so the command is read: once for each label, unless that is cut short.
+    let (mut firsts, mut shells) = (HashMap::new(), Vec::new());
+    for (order, step) in steps.iter().enumerate().filter(|(_, step)| step.action == Some(Action::Shell)) {
+        let whole = step.label.as_deref().filter(|label| !label.ends_with('…'));
+        shells.push((order, whole.map_or(step.key(), |label| *firsts.entry(label).or_insert(step.key()))));
+    }
+    let read = writes::read_events(app, shells.iter().map(|(_, key)| *key).collect::<Vec<_>>().into_iter()).await?;
+    let commands: HashMap<_, _> =
+        read.iter().filter_map(|(key, found)| Some((key, test_command(found.whole_target.as_deref()?)?))).collect();
+    let run = |(order, key): (usize, _)| {
+        Some(Run { order, command: commands.get(&key)?.clone(), result: steps[order].result? })
+    };
+    Ok(shells.into_iter().filter_map(run).collect())
+}
+
+/// Each session's first prompt, and those of more than a few words that led to an edit.
+fn telling_prompts(steps: &[Step]) -> Vec<&Step> {
+    let edits = steps.iter().filter(|step| step.is_edit());
+    let working: HashSet<_> = edits.map(|step| (&step.place.session_id, step.place.turn_index)).collect();
+    let mut opened = HashSet::new();
+    let prompts = steps.iter().filter(|step| step.kind == EventKind::UserMessage).filter(|step| {
+        let words = step.label.as_deref().unwrap_or_default().split_whitespace().count();
+        opened.insert(&step.place.session_id)
+            || words > 3 && working.contains(&(&step.place.session_id, step.place.turn_index))
+    });
+    prompts.take(MOST_LISTED).collect()
+}
+
 pub async fn review(app: &App, scope: Scope) -> Result<Review> {
     let sql = with_chosen!(
         "select s.session_id, c.turn_index, c.agent_id, c.seq as event_index, c.thread, c.kind, c.action, c.label,
@@ -78,62 +123,47 @@ pub async fn review(app: &App, scope: Scope) -> Result<Review> {
     );
     let (steps, commits): (Vec<Step>, _) =
         tokio::try_join!(scope.rows(app, sql), links::commits_in(app, &scope.turns))?;
-    // A label is only the start of its command, with the lines run together.
-    let key = |step: &Step| (step.thread, step.place.event_index);
-    let shells: Vec<_> = steps.iter().filter(|step| step.action == Some(Action::Shell)).map(key).collect();
-    let shells = writes::read_events(app, shells.into_iter()).await?;
-    let runs: Vec<_> = steps
-        .iter()
-        .enumerate()
-        .filter_map(|(order, step)| {
-            Some((order, test_command(shells.get(&key(step))?.whole_target.as_deref()?)?, step.result?))
-        })
-        .collect();
-    let prose = steps.iter().filter(|step| step.kind.is_prose()).map(|step| (step.thread, step.place.event_index));
-    let events =
-        writes::read_events(app, prose.chain(runs.iter().map(|&(order, _, result)| (steps[order].thread, result))))
-            .await?;
-    let text = |thread: i32, index: i32| events.get(&(thread, index)).map_or("", |found| found.event.text.as_str());
-    let said = |step: &Step| text(step.thread, step.place.event_index);
-
-    let mut tests: Vec<TestRun> = Vec::new();
-    for (order, command, result) in &runs {
-        let step = &steps[*order];
-        let passed = step.failed != Some(true) && reports_success(text(step.thread, *result)) != Some(false);
-        let earlier = tests.iter().position(|run| run.command == *command).map_or(0, |index| tests.remove(index).runs);
-        tests.push(TestRun { command: command.clone(), passed, runs: earlier + 1, place: step.place.clone() });
+    let runs = test_runs(app, &steps).await?;
+    let mut last_runs: Vec<(&Run, usize)> = Vec::new();
+    for run in runs.iter().rev() {
+        match last_runs.iter().position(|(last, _)| last.command == run.command) {
+            Some(place) => last_runs[place].1 += 1,
+            None if last_runs.len() < MOST_LISTED => last_runs.push((run, 1)),
+            None => {}
+        }
     }
-    tests.drain(..tests.len().saturating_sub(MOST_LISTED));
+    let of_kind = |kind: EventKind| steps.iter().filter(move |step| step.kind == kind);
+    let prompts = telling_prompts(&steps);
+    let late: Vec<_> = of_kind(EventKind::AssistantMessage).rev().take(MOST_READ).collect();
+    let early = [EventKind::AssistantMessage, EventKind::Thinking].map(|kind| of_kind(kind).take(MOST_READ));
+    let early: Vec<_> = early.into_iter().flatten().collect();
+    let mut wanted: Vec<_> = prompts.iter().chain(&late).chain(&early).map(|step| step.key()).collect();
+    wanted.extend(last_runs.iter().map(|(run, _)| (steps[run.order].thread, run.result)));
+    let events = writes::read_events(app, wanted.into_iter()).await?;
+    let text = |key: (i32, i32)| events.get(&key).map_or("", |found| found.event.text.as_str());
+    let said = |step: &Step| text(step.key());
 
+    let tested = |&(run, runs): &(&Run, usize)| {
+        let step = &steps[run.order];
+        let passed = step.failed != Some(true) && reports_success(text((step.thread, run.result))) != Some(false);
+        TestRun { command: run.command.clone(), passed, runs, place: step.place.clone() }
+    };
+    let tests: Vec<_> = last_runs.iter().rev().map(tested).collect();
     let failing = tests.iter().filter(|run| !run.passed);
     let mut risks: Vec<_> = failing
         .map(|run| Cited { text: format!("The last run of {} failed.", run.command), place: run.place.clone() })
         .collect();
-    if let Some(edit) = steps[runs.last().map_or(0, |(order, ..)| *order)..].iter().rfind(|step| step.is_edit()) {
+    if let Some(edit) = steps[runs.last().map_or(0, |run| run.order)..].iter().rfind(|step| step.is_edit()) {
         let file = writes::file_name(edit.label.as_deref().unwrap_or_default());
         let untested = format!("No test was run after the last edit, to {file}.");
         risks.push(edit.cite(&untested));
     }
     // What was said last is the most likely to hold still.
-    let replies = || steps.iter().filter(|step| step.kind == EventKind::AssistantMessage);
-    risks.extend(sentences(replies().rev(), said, &WARNS));
-    let thoughts = steps.iter().filter(|step| step.kind == EventKind::Thinking);
-    let mut decisions = sentences(replies().chain(thoughts), said, &WEIGHS);
+    risks.extend(sentences(late.into_iter(), said, &WARNS));
+    let mut decisions = sentences(early.into_iter(), said, &WEIGHS);
     decisions.retain(|decision| risks.iter().all(|risk| risk.text != decision.text));
 
-    let working: HashSet<_> = steps
-        .iter()
-        .filter(|step| step.is_edit())
-        .map(|step| (&step.place.session_id, step.place.turn_index))
-        .collect();
-    let mut opened = HashSet::new();
-    let prompts = steps.iter().filter(|step| step.kind == EventKind::UserMessage).filter(|step| {
-        let is_first = opened.insert(&step.place.session_id);
-        is_first
-            || working.contains(&(&step.place.session_id, step.place.turn_index))
-                && said(step).split_whitespace().count() > 3
-    });
-    let intent = prompts.take(MOST_LISTED).map(|step| step.cite(said(step))).collect();
+    let intent = prompts.iter().map(|step| step.cite(said(step))).collect();
 
     let Scope { pull_request, branch, sessions, .. } = scope;
     let spend = sessions.iter().map(|session| session.spend).sum();

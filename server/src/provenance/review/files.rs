@@ -1,6 +1,9 @@
 //! The files that the turns under review changed, the story of each, and search within those turns' sessions.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    path::Path,
+};
 
 use kcap_api::{
     SessionId,
@@ -8,6 +11,8 @@ use kcap_api::{
     search::{Hit, Mode, SearchQuery},
     text::one_line,
 };
+use kcap_search::{Filter, Found, Query};
+use tokio::task::block_in_place;
 
 use super::{Scope, with_chosen};
 use crate::{
@@ -26,21 +31,22 @@ struct Edit {
     path: String,
     lines_added: i32,
     lines_removed: i32,
-    cwd: Option<String>,
-    root: Option<String>,
+    top: Option<String>,
 }
 
 /// Oldest first, with paths from the top of the repository.
 async fn edits(app: &App, scope: &Scope) -> Result<Vec<Edit>> {
     let sql = with_chosen!(
-        "select s.session_id, s.cwd, s.root, d.* from chosen c join sessions s on s.id = c.session,
+        "select s.session_id, coalesce(s.root, s.cwd) as top, d.thread, d.seq, d.lines_added, d.lines_removed,
+                whole_path(s.cwd, s.recorded_cwd, d.path) as path
+         from chosen c join sessions s on s.id = c.session,
          lateral (select * from applied_edits where thread = c.thread and seq = c.seq offset 0) d
-         where c.kind = 'tool_invocation' order by c.at, c.seq"
+         where c.kind = 'tool_invocation' and c.action not in ('read', 'search') order by c.at, c.seq"
     );
     let mut edits: Vec<Edit> = scope.rows(app, sql).await?;
     for edit in &mut edits {
-        let whole = writes::absolute(edit.cwd.as_deref(), &edit.path);
-        let inside = edit.root.as_ref().or(edit.cwd.as_ref()).and_then(|root| writes::below(root, &whole));
+        let whole = writes::absolute(None, &edit.path);
+        let inside = edit.top.as_ref().and_then(|top| writes::below(top, &whole));
         edit.path = inside.unwrap_or(&whole).to_owned();
     }
     Ok(edits)
@@ -87,10 +93,29 @@ pub async fn file_context(app: &App, scope: &Scope, path: &str) -> Result<Vec<Or
     origin::explain(app, turns, MOST_TOLD).await
 }
 
+/// The sessions of the best matches. A search of each session on a long branch would take seconds.
+async fn best_holders(app: &App, scope: &Scope, words: &str) -> Result<Vec<SessionId>> {
+    let sessions: HashSet<i32> = scope.turns.iter().map(|(session, _)| *session).collect();
+    let sql = "select thread, turn_index from subagents where session = any($1)";
+    let subagents =
+        sqlx::query_as::<_, (i32, i32)>(sql).bind(Vec::from_iter(sessions.iter().copied())).fetch_all(&app.db).await?;
+    let started_in: HashMap<_, _> = subagents.into_iter().collect();
+    let (query, filter) = (Query::parse(words), Filter { sessions: Some(sessions), ..Filter::default() });
+    let mut found =
+        block_in_place(|| anyhow::Ok(app.indexes.keywords.snapshot()?.search(&query, &filter, true)?.events()))?;
+    found.retain(|Found { place, .. }| {
+        let turn = started_in.get(&place.thread).unwrap_or(&place.turn);
+        scope.turns.binary_search(&(place.session, *turn)).is_ok()
+    });
+    found.sort_by(|a, b| b.score.total_cmp(&a.score));
+    let best: Vec<i32> = found.iter().take(MOST_HITS).map(|found| found.place.session).collect();
+    Ok(sqlx::query_scalar("select session_id from sessions where id = any($1)").bind(best).fetch_all(&app.db).await?)
+}
+
 /// The best matches in the turns under review.
 pub async fn search(app: &App, scope: &Scope, words: &str) -> Result<Vec<Hit>> {
-    let mut hits = Vec::new();
-    for session in &scope.sessions {
+    let (mut hits, holders) = (Vec::new(), best_holders(app, scope, words).await?);
+    for session in scope.sessions.iter().filter(|session| holders.contains(&session.session_id)) {
         let session_id = Some(session.session_id.clone());
         let query = SearchQuery {
             q: words.into(),

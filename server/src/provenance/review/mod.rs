@@ -24,7 +24,7 @@ pub struct Scope {
     pub branch: Option<String>,
     /// Oldest first.
     pub sessions: Vec<ReviewedSession>,
-    /// Each as its session's row and its index.
+    /// Each as its session's row and its index, in order.
     turns: Vec<(i32, i32)>,
 }
 
@@ -64,7 +64,7 @@ use with_chosen;
 impl Scope {
     /// `repo` is a filter, and `name` a pull request's number or a branch.
     pub async fn of(app: &App, repo: &str, subject: Subject, name: &str, query: &ReviewQuery) -> Result<Self> {
-        reports::catch_up(app, None).await?;
+        reports::FOLLOWER.catch_up(app).await?;
         let (pull_request, mut turns): (_, Vec<Turn>) = match subject {
             Subject::Pulls => {
                 let KnownPull { repo_hash, pull } = find_pull(app, repo, name).await?;

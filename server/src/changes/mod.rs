@@ -1,7 +1,10 @@
 //! The change log, which feeds the live stream and the indexes, and the transaction that appends to it.
 
+mod follower;
+
 use std::ops::RangeInclusive;
 
+pub(crate) use follower::{Changed, Follower, Pace};
 use kcap_api::SessionId;
 use sqlx::{PgConnection, PgPool, Postgres, Transaction};
 use tokio::sync::{OwnedMutexGuard, watch};
