@@ -85,7 +85,9 @@ impl Args {
                 .or_else(installed)
                 .context("none of claude, codex and opencode is on PATH; --summary needs no agent")?;
             let (name, sessions): (&str, _) = (agent.into(), counted(review.sessions.len(), "session"));
-            show::note(format!("Starting {name} with the {sessions} behind it ({}).", review.spend.cost_label()));
+            let what = if reviewed.subject == Subject::Pulls { "pull request" } else { "the branch" };
+            let (subject, cost) = (show::cell(&reviewed.name), review.spend.cost_label());
+            show::note(format!("Starting {name} with the {sessions} behind {what} {subject} ({cost})."));
             return Err(command(agent, &reviewed)?.exec()).with_context(|| format!("cannot start {name}"));
         }
         Ok(ExitCode::SUCCESS)

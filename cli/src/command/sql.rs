@@ -59,11 +59,10 @@ impl Args {
         }
         let sql = match self.sql.filter(|sql| sql != "-") {
             Some(sql) => sql,
-            None => {
-                ensure!(!io::stdin().is_terminal(), "give a statement; `kcap sql --schema` describes the views");
-                io::read_to_string(io::stdin()).context("cannot read the statement as UTF-8 text")?
-            }
+            None if io::stdin().is_terminal() => String::new(),
+            None => io::read_to_string(io::stdin()).context("cannot read the statement as UTF-8 text")?,
         };
+        ensure!(!sql.trim().is_empty(), "give a statement; `kcap sql --schema` describes the views");
         let scope = current::Scope::of(self.repo.as_deref());
         let repos = (!scope.is_everything()).then(|| vec![scope.filter.clone()]);
         let query = SqlQuery { sql, repos, max_rows: Some(self.max_rows.into()) };

@@ -3,7 +3,7 @@
 use console::{StyledObject, style};
 use kcap_api::{
     AgentId,
-    checks::{CheckVerdict, SessionChecks},
+    checks::{CheckFinding, CheckVerdict, SessionChecks},
     evals::{AnswerOutcome, EvalResult, EvalRun, Question, QuestionResult, Retrospective, Verdict},
     text::counted,
 };
@@ -25,6 +25,17 @@ fn mark(verdict: Option<Verdict>) -> StyledObject<&'static str> {
 
 fn place(agent: Option<&AgentId>, index: i32) -> String {
     agent.map_or_else(|| format!("#{index}"), |agent| format!("{agent}#{index}"))
+}
+
+fn cited(finding: &CheckFinding) -> String {
+    let mut events: Vec<_> = finding.events.iter().take(6).map(|event| (&event.agent_id, event.event_index)).collect();
+    events.sort();
+    let places: Vec<_> = events.iter().map(|(agent, index)| place(agent.as_ref(), *index)).collect();
+    match places.as_slice() {
+        [] => String::new(),
+        [only] => format!("(event {only})"),
+        _ => format!("(events {})", places.join(", ")),
+    }
 }
 
 fn detail(label: &str, recorded: &str) -> String {
@@ -53,10 +64,8 @@ pub fn checks(checks: &SessionChecks) -> String {
         let summary = if is_repeated { counted(check.finding_count, "finding") } else { show::cell(&check.summary) };
         text += &show::labelled(&format!("  {} {:26} ", mark(verdict), check.id.to_string()), &summary);
         for finding in check.findings.iter().take(MOST_FINDINGS) {
-            let events: Vec<_> =
-                finding.events.iter().take(6).map(|event| place(event.agent_id.as_ref(), event.event_index)).collect();
             text +=
-                &show::wrapped(&format!("{} {}", show::cell(&finding.message), style(events.join(" ")).dim()), INDENT);
+                &show::wrapped(&format!("{} {}", show::cell(&finding.message), style(cited(finding)).dim()), INDENT);
         }
         if check.finding_count > MOST_FINDINGS {
             text += &show::hint(format!("{INDENT}and {} more; see --json", check.finding_count - MOST_FINDINGS));

@@ -3,7 +3,6 @@
 use std::{
     collections::HashSet,
     env, fs,
-    io::{self, IsTerminal},
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -80,11 +79,7 @@ impl Args {
         let due = steps.iter().filter(|step| matches!(step.action, Action::Save | Action::Update)).count();
         if !self.dry_run && !self.yes && due > 0 {
             eprint!("{}", lines(&steps));
-            let can_ask = io::stdin().is_terminal() && io::stdout().is_terminal();
-            ensure!(can_ask, "nothing was saved, because there is no terminal to ask on; pass --yes");
-            if !dialoguer::Confirm::new().with_prompt(format!("Save {}?", counted(due, "note"))).interact()? {
-                return Ok(ExitCode::FAILURE);
-            }
+            show::ask::consent(&format!("Save {}?", counted(due, "note")), "--yes")?;
         }
         for step in steps.iter_mut().filter(|_| !self.dry_run) {
             match self.carry_out(step, client, &repo_hash).await {

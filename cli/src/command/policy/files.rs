@@ -1,12 +1,8 @@
 //! `kcap policy show` and `kcap policy trust`.
 
-use std::{
-    fmt::Write,
-    io::{self, IsTerminal},
-    process::ExitCode,
-};
+use std::{fmt::Write, process::ExitCode};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use console::style;
 use kcap_api::approvals::Decider;
 use kcap_policy::{Policies, Policy};
@@ -89,9 +85,7 @@ impl Trust {
             let (yaml, policy) = super::read(file)?;
             eprint!("{name}\n{}", rules(&policy));
             if !self.yes {
-                ensure!(io::stdin().is_terminal(), "trusting needs your word: run this in a terminal, or add --yes");
-                let question = dialoguer::Confirm::new().with_prompt("Let these rules approve an agent's tool calls?");
-                ensure!(question.default(false).wait_for_newline(true).interact()?, "nothing was trusted");
+                show::ask::consent("Let these rules approve an agent's tool calls?", "--yes")?;
             }
             kcap_policy::trust(&paths.config_dir, file, &yaml).context("cannot store the trust")?;
         }
