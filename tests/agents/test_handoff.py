@@ -48,12 +48,13 @@ class Handoff(rig.AgentTest):
         self.eventually(lambda: self.tasks(session), list(zip(TASKS, ("completed", "pending", "pending"), strict=True)))
         return session
 
-    def test_claudes_own_task_list_reaches_codex_without_a_tool_call(self):
+    def test_claudes_own_task_list_reaches_codex_without_a_tool_of_kcaps(self):
         created = [raw("TaskCreate", subject=title, description=title) for title in TASKS]
         failure = {"tools": [{"kind": "shell", "command": "ls no-matches"}]}
         earlier = self.begin(*created, raw("TaskUpdate", taskId="1", status="completed"), failure)
         before = self.tasks(earlier)
-        later = self.continue_in("codex", earlier)
+        read_brief = {"tools": [{"kind": "shell", "command": 'cat "$TMPDIR"/kcap-brief-*/brief.md'}]}
+        later = self.continue_in("codex", earlier, read_brief)
         self.assertEqual(self.tasks(later), before)
         told = json.dumps(self.model_calls()[-1]["request"])
         for part in ("Relight the lighthouse.", "We keep the old burner.", "Task 2 [pending]", TASKS[2], "no-matches"):
@@ -73,4 +74,6 @@ class Handoff(rig.AgentTest):
         self.assertIn("We keep the old burner.", self.kcap("recap", later, "--chain"))
         back = self.continue_in("claude", later, linked, mcp("update_plan_task", ordinal=3, status="completed"))
         self.assertEqual(self.tasks(back), [(title, "completed") for title in TASKS])
+        # Claude Code attaches the brief by itself.
+        self.assertIn("Relight the lighthouse.", json.dumps(self.model_calls()[-1]["request"]))
         self.assertEqual(len(self.get(f"/api/sessions/{back}/chain")["earlier"]), 2)

@@ -1,17 +1,23 @@
 //! `kcap continue`.
 
-use std::process::ExitCode;
+use std::{fs::Permissions, os::unix::fs::PermissionsExt, process::ExitCode};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use kcap_api::{
     SessionId,
     status::Scope,
     work::{Handoff, HandoffRequest},
 };
 use serde_json::json;
+use tempfile::TempDir;
 
 use super::resume::{become_agent, named_or_latest};
-use crate::{client::Client, output, paths::Paths, show};
+use crate::{
+    client::Client,
+    output,
+    paths::{Paths, write_private},
+    show,
+};
 
 #[derive(clap::Args)]
 #[command(
@@ -69,6 +75,46 @@ impl Agent {
             Self::Vibe => ["vibe", "--"],
         }
     }
+
+    /// For one that reads nothing outside its project unless it is given the folder.
+    fn folder_flag(self) -> Option<&'static str> {
+        match self {
+            Self::Copilot | Self::Vibe => Some("--add-dir"),
+            Self::Gemini => Some("--include-directories"),
+            Self::Claude | Self::Codex | Self::Opencode | Self::Pi => None,
+        }
+    }
+}
+
+/// A brief in a file, because every user of the machine can see a program's arguments.
+struct PrivateBrief {
+    folder: TempDir,
+    /// Holds the brief's ticket and the file's name, and nothing that was recorded.
+    prompt: String,
+}
+
+impl PrivateBrief {
+    fn write(brief: &str) -> Result<Self> {
+        let folder =
+            tempfile::Builder::new().prefix("kcap-brief-").permissions(Permissions::from_mode(0o700)).tempdir();
+        let folder = folder.context("cannot write the brief; set TMPDIR to a folder of yours")?;
+        let file = folder.path().join("brief.md");
+        write_private(&file, brief)?;
+        let ticket = brief.split_inclusive(']').next().unwrap_or_default();
+        // Most agents attach the file after an `@`. The others read it with a tool.
+        let prompt = format!(
+            "{ticket} Carry on the work of an earlier session. Your brief is the file @{} and, unless it is attached, \
+             you must read all of it first.",
+            file.display()
+        );
+        Ok(Self { folder, prompt })
+    }
+
+    fn command(&self, agent: Agent, arguments: &[String]) -> Vec<String> {
+        let [program, before] = agent.words().map(str::to_owned);
+        let access = agent.folder_flag().map(|flag| format!("{flag}={}", self.folder.path().display()));
+        [program].into_iter().chain(arguments.to_vec()).chain(access).chain([before, self.prompt.clone()]).collect()
+    }
 }
 
 impl Args {
@@ -81,18 +127,31 @@ impl Args {
             Ok((session, handoff))
         })?;
         let folder = session.cwd.as_deref().filter(|_| !self.here);
-        let command: Option<Vec<&str>> = self.with.map(Agent::words).map(|[program, before]| {
-            [program].into_iter().chain(self.arguments.iter().map(String::as_str)).chain([before, &brief]).collect()
-        });
-        match command {
-            _ if self.json => output::json(
-                &json!({"session_id": session.session_id, "cwd": folder, "brief": brief, "command": command}),
-            )?,
-            Some(words) if !self.print => {
-                let announcement = format!("Continuing {} in {}.", show::short_id(&session.session_id), words[0]);
-                return become_agent(&words, folder, &announcement);
-            }
-            _ => show::print(&output::safe(&brief))?,
+        let Some(agent) = self.with.filter(|_| !self.print) else {
+            return self.print_plan(&session.session_id, folder, &brief, None);
+        };
+        // If the agent cannot be started, dropping this deletes the file.
+        let mut private = PrivateBrief::write(&brief)?;
+        let command = private.command(agent, &self.arguments);
+        if self.json {
+            private.folder.disable_cleanup(true);
+            return self.print_plan(&session.session_id, folder, &brief, Some(&command));
+        }
+        let announcement = format!("Continuing {} in {}.", show::short_id(&session.session_id), command[0]);
+        become_agent(&command.iter().map(String::as_str).collect::<Vec<_>>(), folder, &announcement)
+    }
+
+    fn print_plan(
+        &self,
+        id: &SessionId,
+        folder: Option<&str>,
+        brief: &str,
+        command: Option<&[String]>,
+    ) -> Result<ExitCode> {
+        if self.json {
+            output::json(&json!({"session_id": id, "cwd": folder, "brief": brief, "command": command}))?;
+        } else {
+            show::print(&output::safe(brief))?;
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -82,12 +82,18 @@ fn another_agent_gets_a_bounded_quoted_brief_and_is_linked_by_its_transcript_alo
     let script = "#!/bin/sh\nprintf '%s\\0' \"$PWD\" \"${CLAUDE_CODE_SESSION_ID-}\" \"$@\"\n";
     fs::set_permissions(kcap.write("bin/codex", script), fs::Permissions::from_mode(0o755)).unwrap();
     let mut command = kcap.command(&["continue", &old.id, "--with", "codex", "--", "--search"]);
+    command.env("TMPDIR", kcap.home());
     let started = command.env("PATH", kcap.home().join("bin")).env("CLAUDE_CODE_SESSION_ID", &old.id).output().unwrap();
     let printed = String::from_utf8(started.stdout).unwrap();
-    let [folder, "", "--search", "--", brief, ""] = printed.split('\0').collect::<Vec<_>>()[..] else {
+    let [folder, "", "--search", "--", prompt, ""] = printed.split('\0').collect::<Vec<_>>()[..] else {
         panic!("{printed}")
     };
     assert_eq!(folder, here.to_str().unwrap());
+    assert!(prompt.len() < 400 && !prompt.contains("trees") && !prompt.contains("main"), "`ps` shows {prompt}");
+    let file = std::path::Path::new(prompt.split(' ').find_map(|word| word.strip_prefix('@')).unwrap());
+    let mode = |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode(file), mode(file.parent().unwrap())), (0o600, 0o700));
+    let brief = fs::read_to_string(file).unwrap();
     assert!(brief.len() < 16_000, "{} bytes", brief.len());
     for part in [
         "\"Tend the trees\"",
@@ -104,7 +110,7 @@ fn another_agent_gets_a_bounded_quoted_brief_and_is_linked_by_its_transcript_alo
 
     let remote = "https://example.com/acme/orchard.git";
     Codex::new(2, folder, remote).turn("Something else", "Yes.").save(&kcap);
-    Codex::new(3, folder, remote).turn(brief, "Watered.").save(&kcap);
+    Codex::new(3, folder, remote).turn(prompt, "Watered.").save(&kcap);
     import(&kcap);
     assert_eq!(each(&plan_of(&kcap, &session_id(3))["tasks"], "status"), ["completed", "in_progress", "pending"]);
     assert_eq!(each(&kcap.get(&format!("/api/sessions/{}/chain", old.id)).1["later"], "session_id"), [session_id(3)]);
