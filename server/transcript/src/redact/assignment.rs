@@ -16,7 +16,7 @@ enum Kind {
     Key,
     Authorization,
     Cookie,
-    /// `user:password` in base64, as Docker and npm keep it.
+    /// `user:password` in base64, as Docker and npm keep it, or a whole file of those, as Kubernetes does.
     Login,
 }
 
@@ -28,6 +28,7 @@ const ENDINGS: &[(&str, Kind)] = &[
     ("accesskey", Kind::Key), ("privatekey", Kind::Key), ("accountkey", Kind::Key), ("signingkey", Kind::Key),
     ("encryptionkey", Kind::Key), ("masterkey", Kind::Key), ("secretkeybase", Kind::Key), ("clientkeydata", Kind::Key),
     ("authorization", Kind::Authorization), ("cookie", Kind::Cookie), ("auth", Kind::Login),
+    ("dockerconfigjson", Kind::Login),
 ];
 
 /// Endings that count only in an environment variable's name.
@@ -101,7 +102,8 @@ impl Scan<'_> {
         if !matches!(
             &tail,
             b"ord" | b"swd" | b"ase" | b"ret" | b"ken" | b"key" | b"ion" | b"kie" | b"ass" | b"pwd" | b"ata" | b"uth"
-        ) {
+        ) && !self.bytes[..end].ends_with(b"gjson")
+        {
             return None;
         }
         let is_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);

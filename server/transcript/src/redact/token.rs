@@ -38,8 +38,6 @@ const RULES: &[(&str, &[&str], &str)] = &[
     ("sentry_token", &["sntry"], r"sntry[su]_[\w+/=]{40,}"),
     ("api_key", &["gsk_", "xai-", "pplx-", "lin_api_", "ntn_", "glsa_"], r"[a-z]+(?:_api_|[_-])[A-Za-z0-9]{32,}\w*"),
     ("api_key", &["tskey-", "PMAK-"], r"(?:tskey-[a-z]+|PMAK)-[A-Za-z0-9-]{24,}"),
-    // Docker's config.json, `{"auths":` with each usual indentation, in base64 as Kubernetes keeps it.
-    ("docker_config", &["eyJhdXRocyI6", "ewoJImF1dGhz", "ewogICJhdXRo", "ewogICAgImF1dGhz"], r"[A-Za-z0-9+/]{24,}=*"),
     ("jwt", &["eyJ"], r"eyJ[\w-]{8,}\.ey[\w-]{8,}\.[\w-]*"),
     ("authorization", &["Bearer "], r"Bearer ([\w.~+/-]{8,}\d[\w.~+/-]{7,}=*|[\w.~+/-]{0,7}\d[\w.~+/-]{15,}=*)"),
     ("password", &["--password "], r#"--password '?([[:graph:]--[-'"\\<\[]][[:graph:]--['"\\`]]*\d[[:graph:]--['"\\`]]*)"#),
