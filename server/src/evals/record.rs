@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use futures_util::TryStreamExt;
 use kcap_api::{
     Action, AgentId, Event, EventKind, SessionId,
     text::{both_ends, one_line},
@@ -71,8 +72,10 @@ impl Record {
                     name,
                 });
                 let mut actions = HashMap::<i32, Action>::new();
-                for page in Span::pages(thread.id, thread.next_event).filter(|page| page.last >= first) {
-                    for mut event in events::read(app, &[page], &[]).await?.into_iter().map(|found| found.event) {
+                let pages = Span::pages(thread.id, thread.next_event).filter(|page| page.last >= first);
+                let mut pages = events::read_ahead(app, pages.map(|page| vec![page]).collect(), &[]);
+                while let Some(page) = pages.try_next().await? {
+                    for mut event in page.into_iter().map(|found| found.event) {
                         if event.index < first || event.kind == EventKind::Thinking {
                             record.thoughts += usize::from(event.index >= first);
                             continue;
