@@ -9,6 +9,7 @@ pub mod analytics;
 mod app;
 pub mod approvals;
 pub mod archive;
+mod authored;
 pub mod briefing;
 pub mod changes;
 pub mod checks;
@@ -36,6 +37,7 @@ pub mod stock;
 mod stream;
 mod upkeep;
 pub mod usage;
+mod window;
 pub mod work;
 
 pub use app::{App, Settings};

@@ -58,6 +58,8 @@ fn warn_of_lost_exclusions(paths: &Paths) {
     let rules = [excluded_paths, excluded_repos, allowed_paths, allowed_repos].concat();
     if !rules.is_empty() {
         let rules = show::line(&rules.join(", "), 400);
-        show::note(format_args!("The settings limit what is recorded, and a new installation will not know: {rules}"));
+        show::note(format_args!(
+            "Your settings say what may be recorded. They are deleted too, so set these again if you reinstall: {rules}"
+        ));
     }
 }

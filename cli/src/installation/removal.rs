@@ -40,6 +40,8 @@ pub struct Extent {
 pub struct Removed {
     unwired: Vec<&'static str>,
     data_deleted: bool,
+    #[serde(skip)]
+    data_kept: bool,
     /// What is still there, because it is the user's or they did not ask for it to go.
     kept: Vec<PathBuf>,
 }
@@ -112,6 +114,7 @@ pub async fn uninstall(paths: &Paths, extent: Extent, report: Report) -> Result<
         // Fails, and should, if the folder is not empty.
         let _ = fs::remove_dir(folder);
     }
+    removed.data_kept = has_data(paths);
     removed.kept =
         [&paths.root, &paths.config_dir, &paths.runtime].into_iter().filter(|left| left.exists()).cloned().collect();
     removed.kept.extend(worktrees.map(|worktree| PathBuf::from(worktree.path)).filter(|left| left.exists()));
@@ -125,6 +128,9 @@ impl Removed {
         }
         report.done(if self.data_deleted { "kcap is removed, and its data deleted" } else { "kcap is removed" });
         self.kept.iter().for_each(|folder| report.note(format_args!("Left in place: {}", folder.display())));
+        if self.data_kept {
+            report.note("Your sessions are kept; `setup --local` of any kcap build brings them back");
+        }
         if !self.unwired.is_empty() {
             report.note("Restart any agent that is running, so that it forgets the hooks");
         }

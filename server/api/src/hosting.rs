@@ -135,7 +135,10 @@ pub struct Worktree {
 /// A choice that the agent offers, such as its model or its permission mode.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Setting {
+    /// `model` and `mode` have these ids, whatever the agent calls them.
     pub id: String,
+    /// The agent's id for it, if it is one of its config options.
+    pub option_id: Option<String>,
     pub name: String,
     pub value: String,
     pub choices: Vec<Choice>,
@@ -232,6 +235,9 @@ pub struct Field {
     pub description: Option<String>,
     pub kind: FieldKind,
     pub required: bool,
+    /// Stands in where no value is given.
+    #[schema(value_type = Option<Object>)]
+    pub default: Option<Value>,
     /// Empty where any value will do.
     pub choices: Vec<Choice>,
 }

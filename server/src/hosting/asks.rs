@@ -30,14 +30,18 @@ pub(super) fn options(options: Vec<acp::PermissionOption>) -> Vec<PermissionOpti
 
 /// The question in an elicitation, if it is a form. Its schema is JSON Schema, which is read as such.
 pub(super) fn question(params: &Value) -> Option<About> {
-    let (schema, text) = (params.get("requestedSchema")?, |value: &Value| value.as_str().map(str::to_owned));
+    let (schema, text) = (
+        params.get("requestedSchema").filter(|_| params.get("mode").is_none_or(|mode| mode == "form"))?,
+        |value: &Value| value.as_str().map(str::to_owned),
+    );
     let field = |(id, property): (&String, &Value)| {
         let kind = match property["type"].as_str() {
             Some("number") => FieldKind::Number,
             Some("integer") => FieldKind::Integer,
             Some("boolean") => FieldKind::Boolean,
             Some("array") => FieldKind::Several,
-            _ => FieldKind::Text,
+            Some("string") => FieldKind::Text,
+            _ => return None,
         };
         let item = property.get("items").unwrap_or(property);
         let listed = ["oneOf", "anyOf", "enum"].into_iter().filter_map(|name| item[name].as_array()).flatten();
@@ -45,16 +49,17 @@ pub(super) fn question(params: &Value) -> Option<About> {
             let value = text(choice.get("const").unwrap_or(choice))?;
             Some(Choice { name: text(&choice["title"]).unwrap_or_else(|| value.clone()), value })
         };
-        Field {
+        Some(Field {
             id: id.clone(),
+            default: property.get("default").cloned(),
             title: text(&property["title"]).unwrap_or_else(|| id.clone()),
             description: text(&property["description"]),
             kind,
             required: schema["required"].as_array().is_some_and(|required| required.contains(&json!(id))),
             choices: listed.filter_map(choice).collect(),
-        }
+        })
     };
-    let fields = schema["properties"].as_object().into_iter().flatten().map(field).collect();
+    let fields = schema["properties"].as_object().into_iter().flatten().map(field).collect::<Option<_>>()?;
     Some(About::Question { message: text(&params["message"])?, fields })
 }
 
@@ -108,7 +113,7 @@ fn filled(fields: &[Field], values: &Map<String, Value>) -> Result<Response> {
     let (mut content, mut said) = (Map::new(), Vec::new());
     for field in fields {
         let refuse = |why: String| ApiError::bad_request(format!("{} {why}", one_line(&field.title, 100)));
-        match values.get(&field.id).filter(|value| !value.is_null() && *value != "") {
+        match values.get(&field.id).into_iter().chain(&field.default).find(|value| !value.is_null() && *value != "") {
             Some(given) => {
                 let value = typed(field, given).ok_or_else(|| refuse(format!("takes {}", expected(field))))?;
                 said.push(format!(

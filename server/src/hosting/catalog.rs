@@ -53,7 +53,7 @@ const KNOWN: &[Known] = &[
     },
     Known {
         id: "copilot",
-        command: &["copilot", "--acp"],
+        command: &["copilot", "--acp", "--stdio"],
         install: "npm install -g @github/copilot",
         sign_in: "run `copilot login`",
         asking_mode: "https://agentclientprotocol.com/protocol/session-modes#agent",
@@ -69,6 +69,11 @@ const KNOWN: &[Known] = &[
 
 pub(super) fn find(agent: &Vendor) -> Option<&'static Known> {
     KNOWN.iter().find(|known| known.id == agent.as_str())
+}
+
+/// Whether the usage in its answer to a prompt is that turn's. OpenCode gives the last call's, and Vibe a running total.
+pub(super) fn counts_each_turn(agent: &Vendor) -> bool {
+    !matches!(agent.as_str(), "opencode" | "vibe")
 }
 
 /// The agent that a person named.

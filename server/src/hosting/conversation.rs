@@ -17,6 +17,7 @@ use tokio::{
 };
 
 use super::{
+    catalog,
     journal::Journal,
     life,
     link::{Incoming, Link, Refusal},
@@ -45,8 +46,7 @@ struct Turn {
 pub(super) struct Conversation<'a> {
     journal: &'a mut Journal,
     link: Link,
-    /// The ids of the settings that are config options.
-    options: Vec<String>,
+
     updates: Updates,
     waiting: Waiting,
     turn: Option<Turn>,
@@ -67,20 +67,9 @@ async fn at(time: Option<Instant>) {
 }
 
 impl<'a> Conversation<'a> {
-    pub fn new(journal: &'a mut Journal, link: Link, options: Vec<String>) -> Self {
+    pub fn new(journal: &'a mut Journal, link: Link) -> Self {
         let (updates, waiting, changes) = Default::default();
-        Self {
-            journal,
-            link,
-            options,
-            updates,
-            waiting,
-            turn: None,
-            changes,
-            has_begun: false,
-            flush_at: None,
-            deadline: None,
-        }
+        Self { journal, link, updates, waiting, turn: None, changes, has_begun: false, flush_at: None, deadline: None }
     }
 
     pub async fn hold(
@@ -179,7 +168,8 @@ impl<'a> Conversation<'a> {
             }
             Order::Answer(ask, answer, reply) => (reply, self.waiting.answer(self.journal, &self.link, ask, &answer)),
             Order::Set(change, reply) => {
-                let (method, params) = settings::request(&self.journal.row.own_session, &self.options, &change);
+                let (method, params) =
+                    settings::request(&self.journal.row.own_session, &self.journal.row.settings, &change);
                 self.changes.insert(self.link.request(method, params), (change, reply));
                 return Ok(());
             }
@@ -192,7 +182,10 @@ impl<'a> Conversation<'a> {
     async fn hear(&mut self, incoming: Incoming) -> Result<(), End> {
         match incoming {
             Incoming::Notification { method, params, bytes } if method == "session/update" => {
-                let Ok(SessionNotification { update, .. }) = serde_json::from_value(params) else { return Ok(()) };
+                let ours = |note: &SessionNotification| *note.session_id.0 == self.journal.row.own_session;
+                let Some(SessionNotification { update, .. }) = serde_json::from_value(params).ok().filter(ours) else {
+                    return Ok(());
+                };
                 match self.has_begun {
                     true => self.updates.take(self.journal, update, bytes),
                     // Some agents are still replaying their history after they have answered `session/load`.
@@ -231,7 +224,7 @@ impl<'a> Conversation<'a> {
         let answer = outcome.map_err(refused).map_err(ApiError::conflict)?;
         let row = &mut self.journal.row;
         settings::assign(&mut row.settings, &change.id, &change.value);
-        settings::merge(&mut row.settings, settings::options(&answer));
+        settings::take_options(&mut row.settings, &answer);
         row.chosen.insert(change.id, change.value);
         Ok(())
     }
@@ -239,6 +232,7 @@ impl<'a> Conversation<'a> {
     fn end_turn(&mut self, turn: Turn, outcome: Result<Value, Refusal>) {
         let outcome = outcome.map(|answer| serde_json::from_value::<PromptResponse>(answer).ok());
         let usage = outcome.as_ref().ok().and_then(|answer| answer.as_ref()?.usage.as_ref()).map(usage);
+        let usage = usage.filter(|_| catalog::counts_each_turn(&self.journal.row.agent));
         let cut = |why: &str| (TurnEnd::Cut, Some(why.to_owned()));
         let (end, reason) = match outcome.map(|answer| answer.map(|answer| answer.stop_reason)) {
             _ if turn.cancelled => (TurnEnd::Cancelled, None),

@@ -21,8 +21,7 @@ use super::{
 /// A shorter id is a counter, and would name another agent's session too.
 const SHORTEST_UNIQUE_ID: usize = 16;
 
-/// Returns the ids of the settings that are config options.
-pub(super) async fn open(link: &mut Link, journal: &mut Journal, extras: &Extras) -> Result<Vec<String>, End> {
+pub(super) async fn open(link: &mut Link, journal: &mut Journal, extras: &Extras) -> Result<(), End> {
     let forms = acp::ElicitationCapabilities::new().form(acp::ElicitationFormCapabilities::new());
     let hello = InitializeRequest::new(ProtocolVersion::V1)
         .client_capabilities(acp::ClientCapabilities::new().elicitation(forms))
@@ -54,10 +53,11 @@ pub(super) async fn open(link: &mut Link, journal: &mut Journal, extras: &Extras
         session["sessionId"] = json!(journal.row.own_session);
         call(link, journal, if can_resume { "session/resume" } else { "session/load" }, session).await?
     };
-    settings::merge(&mut journal.row.settings, settings::offered(&answer));
-    let options: Vec<_> = settings::options(&answer).into_iter().map(|option| option.id).collect();
-    choose(link, journal, &options).await?;
-    Ok(options)
+    // Not every agent says what it offers again when it resumes.
+    if let offered @ [_, ..] = &settings::offered(&answer)[..] {
+        journal.row.settings.0 = offered.to_vec();
+    }
+    choose(link, journal).await
 }
 
 /// Under the agent's own id, its transcript and this feed are one session.
@@ -72,20 +72,25 @@ fn adopt(journal: &mut Journal, own: &str) -> Result<(), End> {
     Ok(())
 }
 
-async fn choose(link: &mut Link, journal: &mut Journal, options: &[String]) -> Result<(), End> {
+async fn choose(link: &mut Link, journal: &mut Journal) -> Result<(), End> {
     let mut chosen = journal.row.chosen.0.clone();
     if let Some(known) = catalog::find(&journal.row.agent).filter(|_| journal.row.role == Role::ReadOnly)
         && settings::checked(&journal.row.settings, settings::MODE, known.asking_mode).is_ok()
     {
         chosen.entry(settings::MODE.into()).or_insert_with(|| known.asking_mode.into());
     }
-    for (id, value) in chosen {
-        let change =
-            settings::checked(&journal.row.settings, &id, &value).map_err(|error| End::Failed(error.message))?;
-        let (method, params) = settings::request(&journal.row.own_session, options, &change);
+    // What else is offered can depend on the model.
+    for (id, value) in chosen.remove_entry(settings::MODEL).into_iter().chain(chosen) {
+        let change = match settings::checked(&journal.row.settings, &id, &value) {
+            Ok(change) => change,
+            // A session is worth more than a model that is gone, but not more than the mode that restrains it.
+            Err(_) if journal.row.items > 0 && id != settings::MODE => continue,
+            Err(error) => return Err(error.into()),
+        };
+        let (method, params) = settings::request(&journal.row.own_session, &journal.row.settings, &change);
         let answer = call(link, journal, method, params).await?;
         settings::assign(&mut journal.row.settings, &change.id, &change.value);
-        settings::merge(&mut journal.row.settings, settings::options(&answer));
+        settings::take_options(&mut journal.row.settings, &answer);
     }
     Ok(())
 }

@@ -71,20 +71,29 @@ pub(super) async fn queue(app: &App, agent: &HostedId, id: &MessageId, text: Str
 
 pub(super) async fn next(app: &App, agent: &HostedId) -> Result<Option<(MessageId, String)>> {
     let sql = "select id, text from hosted_messages where agent = $1 and queued order by place limit 1";
-    let first: Option<(MessageId, Option<String>)> = sqlx::query_as(sql).bind(agent).fetch_optional(&app.db).await?;
-    Ok(first.map(|(id, stored)| {
-        let text = app.hosting.slot(agent).held().messages.get(&id).cloned().or(stored);
-        (id, text.unwrap_or_default())
-    }))
+    while let Some((id, stored)) = sqlx::query_as(sql).bind(agent).fetch_optional(&app.db).await? {
+        let typed = app.hosting.slot(agent).held().messages.get(&id).cloned();
+        match typed.or(stored) {
+            Some(text) => return Ok(Some((id, text))),
+            // Its text was deleted with the session.
+            None => _ = unqueue(app, agent, &id).await?,
+        }
+    }
+    Ok(None)
+}
+
+/// Whether it was queued.
+async fn unqueue(app: &App, agent: &HostedId, id: &MessageId) -> Result<bool> {
+    let sql = "update hosted_messages set queued = false, text = null, ended = 'cancelled'
+               where agent = $1 and id = $2 and queued";
+    Ok(sqlx::query(sql).bind(agent).bind(id).execute(&app.db).await?.rows_affected() > 0)
 }
 
 /// Takes back a message that the agent has not been given.
 pub async fn withdraw(app: &App, agent: &HostedId, id: &MessageId) -> Result<()> {
     let slot = app.hosting.slot(agent);
     let _queue = slot.queue.lock().await;
-    let sql = "update hosted_messages set queued = false, text = null, ended = 'cancelled'
-               where agent = $1 and id = $2 and queued";
-    if sqlx::query(sql).bind(agent).bind(id).execute(&app.db).await?.rows_affected() == 0 {
+    if !unqueue(app, agent, id).await? {
         return Err(ApiError::conflict("that message is not queued; the agent may have it already"));
     }
     slot.held().messages.remove(id);

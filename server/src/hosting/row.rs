@@ -33,7 +33,17 @@ pub(super) struct Row {
     pub items: i32,
     pub started_at: Time,
     pub changed_at: Time,
+    /// Read with the row, so that a message is never seen neither queued nor being worked on.
+    #[sqlx(default)]
+    queue: Option<Json<Vec<Queued>>>,
 }
+
+/// A message's id, and its text if that is stored.
+type Queued = (MessageId, Option<String>);
+
+const SELECT: &str = "select *, (select jsonb_agg(jsonb_build_array(id, text) order by place) from hosted_messages
+                                 where agent = a.id and queued) as queue
+                      from hosted_agents a where $1::text is null or id = $1 order by started_at desc";
 
 fn missing(typed: &str) -> ApiError {
     ApiError::not_found(format!("there is no hosted agent {}; `kcap agent ls --all` lists them", one_line(typed, 60)))
@@ -41,7 +51,7 @@ fn missing(typed: &str) -> ApiError {
 
 impl Row {
     pub async fn load(app: &App, id: &HostedId) -> Result<Self> {
-        let row = sqlx::query_as("select * from hosted_agents where id = $1").bind(id).fetch_optional(&app.db).await?;
+        let row = sqlx::query_as(SELECT).bind(id).fetch_optional(&app.db).await?;
         row.ok_or_else(|| missing(id.as_str()))
     }
 
@@ -86,7 +96,7 @@ impl Row {
 
 /// Every hosted agent, newest first.
 pub async fn list(app: &App) -> Result<Vec<Hosted>> {
-    views(app, sqlx::query_as("select * from hosted_agents order by started_at desc").fetch_all(&app.db).await?).await
+    views(app, sqlx::query_as(SELECT).bind(None::<String>).fetch_all(&app.db).await?).await
 }
 
 pub(super) async fn get(app: &App, id: &HostedId) -> Result<Hosted> {
@@ -117,15 +127,12 @@ async fn views(app: &App, rows: Vec<Row>) -> Result<Vec<Hosted>> {
     let sql = "select key, title from session_view where key = any($1) and listed";
     let titles: HashMap<String, String> =
         sqlx::query_as(sql).bind(keys).fetch_all(&app.db).await?.into_iter().collect();
-    let ids: Vec<_> = rows.iter().map(|row| row.id.as_str()).collect();
-    let sql = "select agent, id, text from hosted_messages where agent = any($1) and queued order by place";
-    let queued: Vec<(HostedId, MessageId, Option<String>)> = sqlx::query_as(sql).bind(ids).fetch_all(&app.db).await?;
 
     let view = |row: Row| {
         let slot = app.hosting.existing(&row.id);
         let held = slot.as_ref().map(|slot| slot.held());
         let unstored = |id| held.as_ref()?.messages.get(id).map(|text: &String| app.redactor().text(text).into_owned());
-        let queue = queued.iter().filter(|(agent, ..)| *agent == row.id).map(|(_, id, text)| Message {
+        let queue = row.queue.iter().flat_map(|queue| &queue.0).map(|(id, text)| Message {
             id: id.clone(),
             text: text.clone().or_else(|| unstored(id)).unwrap_or_default(),
         });

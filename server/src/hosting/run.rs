@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use kcap_api::hosting::{HostedState, TurnEnd};
+use kcap_api::hosting::{HostedState, Role, TurnEnd};
 use tokio::{
     sync::{mpsc, watch},
     time::{sleep, timeout},
@@ -92,8 +92,8 @@ pub(super) async fn run(
         }),
     };
     let end = match started {
-        Ok((link, options)) => {
-            let mut conversation = Conversation::new(&mut journal, link, options);
+        Ok(link) => {
+            let mut conversation = Conversation::new(&mut journal, link);
             let Err(end) = conversation.hold(orders, &mut interruptions, &mut opened).await;
             turn = conversation.leave();
             end
@@ -140,7 +140,7 @@ pub(super) fn after_server_stop(row: &Row) -> (TurnEnd, HostedState, Option<Stri
     (TurnEnd::Interrupted, HostedState::Interrupted, Some(why))
 }
 
-async fn start(journal: &mut Journal, running: &mut Option<Process>) -> Result<(Link, Vec<String>), End> {
+async fn start(journal: &mut Journal, running: &mut Option<Process>) -> Result<Link, End> {
     let (app, slot) = (journal.app.clone(), journal.slot.clone());
     let (given, command, extras) = {
         let held = slot.held();
@@ -156,6 +156,10 @@ async fn start(journal: &mut Journal, running: &mut Option<Process>) -> Result<(
     };
     journal.row.path = app.redactor().text(environment::path_of(&variables)).into_owned();
     variables = environment::inheritable(variables);
+    if journal.row.role == Role::ReadOnly && journal.row.agent.as_str() == "opencode" {
+        // No mode makes it ask.
+        variables.insert("OPENCODE_PERMISSION".into(), r#"{"edit":"ask","bash":"ask"}"#.into());
+    }
     variables.extend(extras.environment.clone());
     variables.insert("KCAP_HOSTED_AGENT".into(), journal.row.id.to_string());
 
@@ -173,6 +177,6 @@ async fn start(journal: &mut Journal, running: &mut Option<Process>) -> Result<(
     }
     *running = Some(process);
     let mut link = Link::new(input, output);
-    let options = handshake::open(&mut link, journal, &extras).await?;
-    Ok((link, options))
+    handshake::open(&mut link, journal, &extras).await?;
+    Ok(link)
 }

@@ -24,39 +24,34 @@ fn choices(list: &Value, id: &str) -> Vec<Choice> {
     list.as_array().into_iter().flatten().flat_map(choice).collect()
 }
 
-/// The settings that are changed with `session/set_config_option`.
-pub(super) fn options(answer: &Value) -> Vec<Setting> {
-    let options = answer["configOptions"].as_array().into_iter().flatten().filter(|option| option["type"] == "select");
-    let setting = |option: &Value| Setting {
-        id: text(&option["id"]),
-        name: text(&option["name"]),
-        value: text(&option["currentValue"]),
-        choices: choices(&option["options"], "value"),
-    };
-    options.map(setting).collect()
+/// Takes in the config options of an answer or an update, which has all of them or none.
+pub(super) fn take_options(settings: &mut Vec<Setting>, answer: &Value) {
+    let Some(options) = answer["configOptions"].as_array() else { return };
+    settings.retain(|setting| setting.option_id.is_none());
+    for option in options.iter().filter(|option| option["type"] == "select") {
+        let (own, category) = (text(&option["id"]), text(&option["category"]));
+        let is_taken = options.iter().any(|other| other["id"] == category)
+            || settings.iter().any(|setting| setting.id == category && setting.option_id.is_some());
+        let id = if [MODE, MODEL].contains(&&*category) && !is_taken { category } else { own.clone() };
+        settings.retain(|setting| setting.id != id);
+        let (name, value) = (text(&option["name"]), text(&option["currentValue"]));
+        settings.push(Setting { id, option_id: Some(own), name, value, choices: choices(&option["options"], "value") });
+    }
 }
 
 /// Every setting in the answer that opened a session.
 pub(super) fn offered(answer: &Value) -> Vec<Setting> {
-    let mut settings = options(answer);
+    let mut settings = Vec::new();
     for (id, name) in [(MODE, "Mode"), (MODEL, "Model")] {
         let state = &answer[format!("{id}s")];
         let choices = choices(&state[format!("available{name}s")], if id == MODE { "id" } else { "modelId" });
-        if !choices.is_empty() && !settings.iter().any(|setting| setting.id == id) {
+        if !choices.is_empty() {
             let value = text(&state[format!("current{name}Id")]);
-            settings.push(Setting { id: id.into(), name: name.into(), value, choices });
+            settings.push(Setting { id: id.into(), option_id: None, name: name.into(), value, choices });
         }
     }
+    take_options(&mut settings, answer);
     settings
-}
-
-pub(super) fn merge(settings: &mut Vec<Setting>, news: Vec<Setting>) {
-    for new in news {
-        match settings.iter_mut().find(|setting| setting.id == new.id) {
-            Some(setting) => *setting = new,
-            None => settings.push(new),
-        }
-    }
 }
 
 pub(super) fn assign(settings: &mut [Setting], id: &str, value: &str) {
@@ -67,7 +62,7 @@ pub(super) fn assign(settings: &mut [Setting], id: &str, value: &str) {
 pub(super) fn follow(settings: &mut Vec<Setting>, update: &SessionUpdate) {
     match update {
         SessionUpdate::CurrentModeUpdate(mode) => assign(settings, MODE, &mode.current_mode_id.0),
-        SessionUpdate::ConfigOptionUpdate(update) => merge(settings, options(&json!(update))),
+        SessionUpdate::ConfigOptionUpdate(update) => take_options(settings, &json!(update)),
         _ => {}
     }
 }
@@ -87,12 +82,12 @@ pub(super) fn checked(settings: &[Setting], id: &str, typed: &str) -> Result<Set
     Ok(SettingChange { id: id.into(), value: choice.value.clone() })
 }
 
-/// The method and parameters that make a change. `options` are the ids from [`options`].
-pub(super) fn request(session: &str, options: &[String], change: &SettingChange) -> (&'static str, Value) {
+/// The method and parameters that make a change.
+pub(super) fn request(session: &str, settings: &[Setting], change: &SettingChange) -> (&'static str, Value) {
     let SettingChange { id, value } = change;
-    match id.as_str() {
-        MODE if !options.contains(id) => ("session/set_mode", json!({ "sessionId": session, "modeId": value })),
-        MODEL if !options.contains(id) => ("session/set_model", json!({ "sessionId": session, "modelId": value })),
-        _ => ("session/set_config_option", json!({ "sessionId": session, "configId": id, "value": value })),
+    match settings.iter().find(|setting| setting.id == *id).and_then(|setting| setting.option_id.as_ref()) {
+        Some(id) => ("session/set_config_option", json!({ "sessionId": session, "configId": id, "value": value })),
+        None if id == MODE => ("session/set_mode", json!({ "sessionId": session, "modeId": value })),
+        None => ("session/set_model", json!({ "sessionId": session, "modelId": value })),
     }
 }

@@ -20,7 +20,10 @@ const SHORTEST_UNIQUE_ID: usize = 12;
 struct Known {
     call: acp::ToolCall,
     shown: Option<ToolCall>,
+    streamed: String,
     bytes: usize,
+    /// Where in the feed the turn that made it began.
+    turn: i32,
 }
 
 #[derive(Default)]
@@ -36,7 +39,10 @@ pub(super) struct Updates {
 impl Updates {
     pub fn begin_turn(&mut self, journal: &mut Journal) {
         self.seal(journal);
-        *self = Self { start: (journal.next(), journal.written), ..Self::default() };
+        // A command in the background may end in a later turn.
+        self.calls.retain(|_, known| known.shown.as_ref().is_some_and(|call| call.status == ToolStatus::Running));
+        (self.start, self.held_bytes) =
+            ((journal.next(), journal.written), self.calls.values().map(|known| known.bytes).sum());
     }
 
     /// The limit that the agent has passed, if any.
@@ -54,7 +60,15 @@ impl Updates {
         match update {
             SessionUpdate::AgentMessageChunk(chunk) => self.write(journal, false, chunk),
             SessionUpdate::AgentThoughtChunk(chunk) => self.write(journal, true, chunk),
-            SessionUpdate::ToolCall(call) => drop(self.call(journal, call.into(), bytes)),
+            SessionUpdate::ToolCall(call) => {
+                if self.calls.get(&call.tool_call_id).is_some_and(|known| known.turn != self.start.0) {
+                    self.calls.remove(&call.tool_call_id);
+                }
+                self.call(journal, call.into(), bytes);
+            }
+            // It would replace a call that is over with a blank one.
+            SessionUpdate::ToolCallUpdate(update)
+                if update.fields.title.is_none() && !self.calls.contains_key(&update.tool_call_id) => {}
             SessionUpdate::ToolCallUpdate(update) => drop(self.call(journal, update, bytes)),
             SessionUpdate::Plan(plan) => {
                 let step = |step: acp::PlanEntry| Step { text: step.content, status: calls::wire_name(step.status) };
@@ -109,7 +123,13 @@ impl Updates {
         if !self.calls.contains_key(&id) {
             self.seal(journal);
         }
-        let blank = || Known { call: acp::ToolCall::new(id.clone(), ""), shown: None, bytes: 0 };
+        let blank = || Known {
+            call: acp::ToolCall::new(id.clone(), ""),
+            shown: None,
+            streamed: String::new(),
+            bytes: 0,
+            turn: self.start.0,
+        };
         let known = self.calls.entry(id.clone()).or_insert_with(blank);
         // A result replaces the content, and the edit would be lost with it.
         let is_diff = |content: &&ToolCallContent| matches!(content, ToolCallContent::Diff(_));
@@ -117,14 +137,30 @@ impl Updates {
             content.extend(known.call.content.iter().filter(is_diff).cloned());
         }
         known.call.update(fields);
+        let mut bytes = bytes;
+        // Codex's adapter streams a command's output here, and nowhere else.
+        if let Some(more) = meta.as_ref().and_then(|meta| meta.get("terminal_output_delta")?["data"].as_str()) {
+            known.streamed.push_str(more);
+            bytes = bytes.max(known.streamed.len());
+        }
+        // Gemini sends no input, and the command as the title.
+        if journal.row.agent.as_str() == "gemini"
+            && known.call.kind == acp::ToolKind::Execute
+            && known.call.raw_input.is_none()
+        {
+            known.call.raw_input = Some(json!({ "command": known.call.title }));
+        }
         for (name, value) in meta.into_iter().flatten() {
             known.call.meta.get_or_insert_default().entry(name).or_insert(value);
         }
         self.held_bytes += bytes.saturating_sub(known.bytes);
         known.bytes = known.bytes.max(bytes);
 
-        let id = if id.0.len() < SHORTEST_UNIQUE_ID { format!("{}@{}", id.0, self.start.0) } else { id.0.to_string() };
-        let shown = calls::shown(&known.call, id);
+        let id = if id.0.len() < SHORTEST_UNIQUE_ID { format!("{}@{}", id.0, known.turn) } else { id.0.to_string() };
+        let mut shown = calls::shown(&known.call, id);
+        if shown.status != ToolStatus::Running && !known.streamed.is_empty() {
+            shown.output.clone_from(&known.streamed);
+        }
         if known.shown.replace(shown.clone()).as_ref() != Some(&shown) {
             journal.push(Entry::Tool { call: Box::new(shown.clone()) });
         }

@@ -22,6 +22,8 @@ OPTIONS = [
     {"optionId": "once", "name": "Allow", "kind": "allow_once"},
     {"optionId": "never", "name": "Reject", "kind": "reject_once"},
 ]
+# A fault in a script ends the agent, where it would otherwise look like a hang.
+threading.excepthook = lambda fault: (print(repr(fault.exc_value), file=sys.stderr), os._exit(1))
 writing = threading.Lock()
 cancelled = threading.Event()
 answers = {}
@@ -33,7 +35,7 @@ def send(**message):
         print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
-def update(kind, **fields):
+def update(kind, /, **fields):
     send(method="session/update", params={"sessionId": session["id"], "update": {"sessionUpdate": kind, **fields}})
 
 

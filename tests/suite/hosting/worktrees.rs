@@ -1,0 +1,60 @@
+//! Agents' worktrees.
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use super::{Agent, assert_has, git, hosting};
+
+#[test]
+fn a_worktree_with_work_in_it_is_never_removed_unasked_and_its_repository_runs_nothing() {
+    let kcap = hosting();
+    kcap.write("repo/src/kept.txt", "one\n");
+    kcap.write("repo/.gitattributes", "*.txt filter=own diff=own\n");
+    let repo = kcap.home().join("repo");
+    for args in [&["init"][..], &["add", "."], &["commit", "-m", "Start"]] {
+        git(&kcap, &repo, args);
+    }
+    let ran = kcap.home().join("ran");
+    let hook = kcap.write("repo/.git/hooks/post-checkout", format!("#!/bin/sh\ntouch {}\n", ran.display()));
+    fs::set_permissions(&hook, fs::Permissions::from_mode(0o755)).unwrap();
+    let settings = fs::read(repo.join(".git/config")).unwrap();
+    for key in ["filter.own.clean", "filter.own.smudge", "diff.own.textconv", "diff.external", "core.fsmonitor"] {
+        git(&kcap, &repo, &["config", key, hook.to_str().unwrap()]);
+    }
+
+    let start = || Agent::start(&kcap, &["--worktree", "--cwd", "repo/src"]);
+    let (clean, busy, merged, kept) = (start(), start(), start(), start());
+    assert_eq!(busy.cwd, repo.join(format!(".kcap/worktrees/{}/src", busy.id)));
+    clean.run("rm", &[]);
+    assert!(!clean.cwd.exists());
+    busy.send("a", "@write --new.txt fresh");
+    busy.becomes("waiting");
+    busy.run("answer", &["yes"]);
+    busy.becomes("idle");
+    assert_eq!(fs::metadata(busy.cwd.join("--new.txt")).unwrap().permissions().mode() & 0o777, 0o644);
+    assert_has(&busy.fail("rm", &[]), "holds 1 uncommitted file;");
+    assert_eq!(busy.get("")["state"], "idle");
+    fs::write(busy.cwd.join("kept.txt"), "two\n").unwrap();
+    let diff = busy.run("diff", &[]);
+    ["+++ b/src/--new.txt", "+fresh", "-one\n+two"].into_iter().for_each(|part| assert_has(&diff, part));
+    assert!(!ran.exists());
+
+    fs::write(repo.join(".git/config"), settings).unwrap();
+    assert_eq!(git(&kcap, &repo, &["status", "--porcelain"]), "");
+    assert_has(&git(&kcap, &busy.cwd, &["status", "--porcelain"]), "?? src/--new.txt");
+    for agent in [&busy, &merged] {
+        git(&kcap, &agent.cwd, &["commit", "--allow-empty", "-am", &agent.id]);
+    }
+    assert_has(&busy.fail("rm", &[]), "1 uncommitted file and 1 unmerged commit");
+    assert_has(&busy.run("diff", &["--stat"]), "src/kept.txt");
+    busy.run("rm", &["--force"]);
+    assert_has(&merged.fail("rm", &[]), "holds 1 unmerged commit");
+    git(&kcap, &repo, &["merge", &format!("kcap/{}", merged.id)]);
+    merged.run("rm", &[]);
+    assert_eq!(git(&kcap, &repo, &["branch", "--list", "kcap/*"]).trim(), format!("+ kcap/{}", kept.id));
+    assert_eq!(busy.recorded("").0, 200);
+
+    fs::write(kept.cwd.join("draft"), "unsaved").unwrap();
+    let removed = kcap.run(&["uninstall", "--yes", "--purge-local", "--json"]);
+    assert_has(&removed, &format!(".kcap/worktrees/{}", kept.id));
+    assert!(kept.cwd.join("draft").exists());
+}
