@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Result, bail};
 use rustix::{
     fs::{Mode, OFlags},
-    process::{Gid, Uid},
+    process::{Gid, Uid, getpid, set_child_subreaper},
     thread::{self, CapabilitiesSecureBits, CapabilitySet, CapabilitySets, UnshareFlags},
 };
 
@@ -73,10 +73,29 @@ pub fn port_holder(port: u16) -> Option<Process> {
         };
         address.ends_with(&format!(":{port:04X}")).then(|| format!("socket:[{inode}]"))
     })?;
-    fs::read_dir("/proc").ok()?.flatten().find_map(|process| {
-        let pid = process.file_name().to_str()?.parse().ok()?;
-        let mut open = fs::read_dir(process.path().join("fd")).ok()?.flatten();
+    pids().find_map(|pid| {
+        let mut open = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten();
         open.find(|file| fs::read_link(file.path()).is_ok_and(|target| target == Path::new(&socket)))?;
-        Some(Process { pid, command: fs::read_to_string(process.path().join("comm")).ok()?.trim().to_owned() })
+        process(pid)
     })
+}
+
+pub fn process(pid: u32) -> Option<Process> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    let (command, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
+    Some(Process { pid, command: command.into(), parent: rest.split_whitespace().nth(1)?.parse().ok()? })
+}
+
+/// From now on, a descendant whose parent ends becomes one of this process's [`children`].
+pub fn adopt_orphans() -> io::Result<()> {
+    Ok(set_child_subreaper(Some(getpid()))?)
+}
+
+pub fn children() -> Vec<Process> {
+    pids().filter_map(process).filter(|found| found.parent == std::process::id()).collect()
+}
+
+fn pids() -> impl Iterator<Item = u32> {
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }

@@ -13,7 +13,7 @@ use std::{
 
 use anyhow::Result;
 use rustix::process::{geteuid, setsid};
-pub use system::port_holder;
+pub use system::{adopt_orphans, children, port_holder, process};
 pub(crate) use system::{POSTGRES_SETTINGS, flush_disk};
 use walkdir::WalkDir;
 
@@ -23,7 +23,9 @@ pub const BROWSER_OPENER: &str = system::BROWSER_OPENER;
 #[derive(Debug, Clone)]
 pub struct Process {
     pub pid: u32,
+    /// The name of its program, cut to 15 bytes or so.
     pub command: String,
+    pub parent: u32,
 }
 
 /// Who Postgres runs as, since it refuses to run as root.
