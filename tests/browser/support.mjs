@@ -5,6 +5,8 @@ import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import axe from "axe-core";
 import { chromium } from "playwright-core";
 
@@ -66,6 +68,27 @@ export class Installation {
     return file;
   }
 
+  /** The path of a new git repository under HOME, with one commit. */
+  repository(name) {
+    const cwd = path.dirname(this.append(`${name}/README`, `${name}\n`));
+    const git = (...args) => execFileSync("git", ["-c", "user.name=Test", "-c", "user.email=test@example.com", ...args], { env: this.env, cwd });
+    git("init", "--quiet", "--initial-branch", "main");
+    git("add", "README");
+    git("commit", "--quiet", "--message", "Begin");
+    return cwd;
+  }
+
+  /** The command lines of the processes that work in a folder. */
+  processesIn(folder) {
+    return fs.readdirSync("/proc").filter(Number).flatMap((pid) => {
+      try {
+        return fs.readlinkSync(`/proc/${pid}/cwd`) === folder ? [fs.readFileSync(`/proc/${pid}/cmdline`, "utf8")] : [];
+      } catch {
+        return [];
+      }
+    });
+  }
+
   /** Stores what a `Transcript` has gained since it was last recorded. */
   record(...transcripts) {
     for (const transcript of transcripts) this.append(`.claude/projects/-work/${transcript.id}.jsonl`, transcript.take());
@@ -94,6 +117,40 @@ export class Installation {
     await page.goto(route);
     return page;
   }
+}
+
+/** Waits until `read` gives `wanted`. The deadline is only there to end a test that has failed. */
+export async function eventually(read, wanted) {
+  const deadline = Date.now() + 30_000;
+  while (!isDeepStrictEqual(await read(), wanted) && Date.now() < deadline) await sleep(50);
+  assert.deepEqual(await read(), wanted);
+}
+
+/** Starts a hosted agent from the launcher, and waits for its page. */
+export async function start(page, { agent, folder, prompt, worktree = false }) {
+  await page.locator("[name=agent]:checked").waitFor();
+  await page.locator(`[name=agent][value=${agent}]`).check();
+  await page.getByLabel("Folder").fill(folder);
+  await page.getByLabel("Prompt").fill(prompt);
+  await page.getByLabel("worktree").setChecked(worktree);
+  await page.getByRole("button", { name: "Start" }).click();
+  await page.locator("#composer, #refused:visible").waitFor();
+  assert.deepEqual(await page.locator("#refused").allTextContents(), []);
+}
+
+/** Sends a message from a hosted agent's page. */
+export async function say(page, text) {
+  const box = page.locator("#composer textarea");
+  await box.fill(text);
+  await page.locator("#send:enabled").waitFor();
+  await box.press("Enter");
+  await eventually(() => box.inputValue(), "");
+}
+
+/** Waits for a hosted agent's reply, and for the end of its turn. */
+export async function settled(page, reply) {
+  await page.locator("#lines .assistant_message", { hasText: reply }).waitFor();
+  await page.locator("#state", { hasText: "Idle" }).waitFor();
 }
 
 /** Fails on any serious or critical finding of axe, in light or in dark. */

@@ -9,6 +9,21 @@ if (handed) {
   history.replaceState(null, "", location.pathname + location.search);
 }
 
+/** The server answered, and said no. */
+export class Refusal extends Error {
+  /**
+   * @param {Response} response
+   * @param {string | null | undefined} message
+   */
+  constructor({ status }, message) {
+    super(message ?? `The server answered ${status}.`);
+    this.status = status;
+  }
+}
+
+/** An id for something that the browser asks for, so that asking twice makes it once. */
+export const freshId = () => Array.from(crypto.getRandomValues(new Uint8Array(6)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+
 /**
  * @param {string} path
  * @param {RequestInit} options
@@ -32,7 +47,7 @@ export async function api(method, path, body) {
   const headers = { "content-type": "application/json", "x-kcap-secret": localStorage.getItem(SECRET) ?? "" };
   const response = await send(path, { method, headers, ...(body === undefined ? {} : { body: JSON.stringify(body) }) });
   const answer = await response.json().catch(() => null);
-  if (!response.ok) throw new Error(answer?.message ?? `The server answered ${response.status}.`);
+  if (!response.ok) throw new Refusal(response, answer?.message);
   return answer;
 }
 
@@ -48,5 +63,5 @@ export async function html(path, signal) {
   const template = document.createElement("template");
   template.innerHTML = await response.text();
   if (response.ok) return template.content;
-  throw new Error(template.content.querySelector("#refusal")?.textContent ?? `The server answered ${response.status}.`);
+  throw new Refusal(response, template.content.querySelector("#refusal")?.textContent);
 }

@@ -8,7 +8,6 @@ import { all, morph, one } from "./dom.js";
 /** @type {Set<(frame: Frame) => void>} */
 const listeners = new Set();
 let cursor = "";
-let failures = 0;
 
 /**
  * Calls back for each change. A frame without a session means that anything may have changed.
@@ -87,21 +86,37 @@ export function refreshRegions(regions) {
  */
 const showConnection = (label, state) => Object.assign(one("#connection"), { textContent: label, className: `status grow ${state}` });
 
-function connect() {
-  const socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/stream?events=false${cursor && `&cursor=${cursor}`}`);
-  socket.addEventListener("message", (message) => {
-    /** @type {Frame} */
-    const frame = JSON.parse(message.data);
-    if (!frame.session_id) showConnection("Live", "working");
-    [cursor, failures] = [encodeURIComponent(frame.cursor), 0];
-    for (const listener of listeners) listener(frame);
+/**
+ * Opens a WebSocket of JSON frames, and opens it again whenever it closes.
+ * @param {() => string} path
+ * @param {(frame: any) => void} onFrame
+ * @param {(failures: number) => void} [onClose] Is told how often it has closed since the last frame.
+ * @param {number} [failures]
+ */
+export function keepOpen(path, onFrame, onClose, failures = 0) {
+  const socket = new WebSocket(location.origin.replace("http", "ws") + path());
+  socket.addEventListener("message", ({ data }) => {
+    failures = 0;
+    onFrame(JSON.parse(data));
   });
   socket.addEventListener("close", () => {
-    showConnection("Reconnecting", "waiting");
-    setTimeout(connect, Math.min(250 * 2 ** failures++, 4000));
-    // A socket cannot say why it was refused; a page can.
-    if (failures % 8 === 0) html("/").catch(() => {});
+    setTimeout(keepOpen, Math.min(250 * 2 ** failures, 4000), path, onFrame, onClose, failures + 1);
+    onClose?.(failures + 1);
   });
+}
+
+/** @param {Frame} frame */
+function received(frame) {
+  if (!frame.session_id) showConnection("Live", "working");
+  cursor = encodeURIComponent(frame.cursor);
+  for (const listener of listeners) listener(frame);
+}
+
+/** @param {number} failures */
+function lost(failures) {
+  showConnection("Reconnecting", "waiting");
+  // A socket cannot say why it was refused; a page can.
+  if (failures % 8 === 0) html("/").catch(() => {});
 }
 
 export function follow() {
@@ -113,5 +128,5 @@ export function follow() {
     seconds += 1;
     refreshRegions(all("[data-poll]").filter(({ dataset }) => seconds % Number(dataset.poll) === 0));
   }, 1000);
-  connect();
+  keepOpen(() => `/api/stream?events=false${cursor && `&cursor=${cursor}`}`, received, lost);
 }

@@ -3,6 +3,7 @@
 import "./actions.js";
 import { api } from "./api.js";
 import { all, enliven, on, onKey, one } from "./dom.js";
+import { watchAgents } from "./features/agents/notify.js";
 import { follow, onChange, paced, refresh } from "./live.js";
 import { showTimes } from "./times.js";
 
@@ -71,6 +72,7 @@ if (document.body.classList.contains("signed-in")) {
   showTips();
   onChange(countWaiting);
   follow();
+  watchAgents();
   setInterval(() => showTimes(document), 30_000);
   on("click", "#theme", switchTheme);
   on("click", "#menu", (button) => (button.ariaExpanded = String(button.ariaExpanded !== "true")));

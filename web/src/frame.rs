@@ -10,7 +10,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use kcap_api::{Refusal, status::Scope};
-use kcap_server::{Result, access::Caller};
+use kcap_server::{ApiError, Result, access::Caller};
 
 use crate::{
     Markup, assets,
@@ -89,6 +89,14 @@ pub(crate) async fn surround(request: Request, next: Next) -> Result<Response> {
     headers.entry(header::CONTENT_SECURITY_POLICY).or_insert(HeaderValue::from_static(POLICY));
     headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("same-origin"));
     Ok(response)
+}
+
+/// Guards the pages whose API is the owner's alone.
+pub(crate) async fn for_owner(Extension(caller): Extension<Caller>, request: Request, next: Next) -> Result<Response> {
+    if caller.scope != Scope::Owner {
+        return Err(ApiError::forbidden("only the owner may see this page; sign in with `kcap local open`"));
+    }
+    Ok(next.run(request).await)
 }
 
 async fn failure(response: Response) -> Result<Page> {

@@ -149,6 +149,14 @@ pub fn empty(symbol: &str, heading: &str, advice: &str) -> Markup {
     ))
 }
 
+/// A command, with a button that copies it.
+pub fn command(text: impl Display) -> Markup {
+    let (text, symbol) = (escaped(text), icon("copy"));
+    Markup(format!(
+        r#"<p class="command"><code>{text}</code><button class="quiet square" type="button" data-copy="{text}" aria-label="Copy {text}">{symbol}</button></p>"#
+    ))
+}
+
 /// The address of one event in a session's page.
 pub fn event_url(session: &SessionId, agent: Option<&AgentId>, index: impl Display) -> String {
     let thread = agent.map(|agent| format!("agent={agent}&")).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! Turning recorded text and numbers into HTML. Everything here escapes what it is given.
 
+pub mod call;
 pub mod chart;
 mod diff;
 mod format;
@@ -10,8 +11,8 @@ use std::fmt::{self, Display};
 
 use askama::{Template, filters::HtmlSafe};
 use axum::response::{Html, IntoResponse, Response};
-pub use diff::diff;
-pub use format::{ShowNumber, ShowText, ShowTime, agent, empty, event_url, icon};
+pub use diff::{diff, patch};
+pub use format::{ShowNumber, ShowText, ShowTime, agent, command, empty, event_url, icon};
 use kcap_server::{ApiError, Result};
 
 /// HTML that templates insert as it is. Only templates and this module make it, so recorded text cannot.

@@ -10,9 +10,7 @@ use kcap_api::{
 use kcap_server::{overview, sessions, status};
 
 use super::{dollars, percent, share, spent, table};
-use crate::features;
-
-use crate::prelude::*;
+use crate::{features, prelude::*, render::call};
 
 const MOST_OPEN_SHOWN: usize = 12;
 /// Live recording leaves less than this to be indexed, so more means that history is being taken in.

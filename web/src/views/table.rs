@@ -22,11 +22,6 @@ pub fn place(session: &Session) -> &str {
     session.repo.as_ref().map(|repo| repo.name.as_str()).or_else(folder).unwrap_or("no folder")
 }
 
-/// A path from a session's folder, if it is inside it.
-pub fn relative<'a>(cwd: Option<&str>, path: &'a str) -> &'a str {
-    cwd.and_then(|cwd| path.strip_prefix(cwd)?.strip_prefix('/')).unwrap_or(path)
-}
-
 pub fn length(session: &Session) -> String {
     duration((session.last_activity_at.millis() - session.started_at.millis()).max(0))
 }

@@ -4,17 +4,13 @@ use std::borrow::Cow;
 
 use axum::{http::header, response::IntoResponse};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use kcap_api::{Action, Event, EventKind, FileEdit, text::both_ends};
+use kcap_api::{Action, Event, EventKind, text::both_ends};
 use kcap_server::sessions::events::{self, Span};
 use serde::Deserialize;
 
 use super::transcript::{Thread, is_message};
-use crate::prelude::*;
+use crate::{prelude::*, render::call};
 
-/// Of a longer text, this much of each end is shown until all of it is asked for.
-const END_BYTES: usize = 24_000;
-/// Colouring more than this takes longer than it helps.
-const MOST_HIGHLIGHTED_BYTES: usize = 60_000;
 /// SVG is left out: it can hold scripts.
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
@@ -72,7 +68,7 @@ pub async fn event(
             .edits
             .iter()
             .filter(|edit| path.ends_with(&edit.path))
-            .map(|edit| diff_in(&thread, edit))
+            .map(|edit| call::diff_in(thread.cwd.as_deref(), edit))
             .collect());
     }
     let result = results(&app, &thread, std::slice::from_ref(&event)).await?.pop();
@@ -109,21 +105,9 @@ pub fn image_urls(thread: &Thread, event: &Event, is_export: bool) -> Vec<String
     images.map(url).collect()
 }
 
-fn diff_in(thread: &Thread, edit: &FileEdit) -> Markup {
-    diff(&FileEdit { path: thread.relative(&edit.path).into(), ..edit.clone() })
-}
-
-/// Text without the sequences that colour it in a terminal.
-fn plain(text: &str) -> String {
-    let mut pieces = text.split("\x1b[");
-    let start = pieces.next().unwrap_or_default();
-    let rest = pieces.map(|piece| piece.split_once(|c: char| c.is_ascii_alphabetic()).map_or(piece, |(_, rest)| rest));
-    std::iter::once(start).chain(rest).collect()
-}
-
 impl Detail<'_> {
     fn shortened<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if self.depth == Depth::Brief { both_ends(text, END_BYTES) } else { text.into() }
+        if self.depth == Depth::Brief { both_ends(text, call::END_BYTES) } else { text.into() }
     }
 
     fn is_shortened(&self) -> bool {
@@ -131,8 +115,7 @@ impl Detail<'_> {
     }
 
     fn code(&self, text: &str, language: &str) -> Markup {
-        let text = plain(&self.shortened(text.trim_end()));
-        text.highlighted(if text.len() > MOST_HIGHLIGHTED_BYTES { "" } else { language })
+        call::printed(&self.shortened(text), language)
     }
 
     /// A call's input, unless its line or its diff already says it all.

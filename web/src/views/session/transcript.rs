@@ -11,7 +11,7 @@ use kcap_server::{
 use serde::Deserialize;
 
 use super::detail;
-use crate::{prelude::*, views::search::kind_label};
+use crate::{prelude::*, render::call, views::search::kind_label};
 
 /// How many events make a block. Block `n` starts at index `n * BLOCK`.
 pub const BLOCK: i32 = 40;
@@ -95,10 +95,6 @@ impl Thread {
         self.subagents.iter().find(is_its)
     }
 
-    pub fn relative<'a>(&self, path: &'a str) -> &'a str {
-        crate::views::table::relative(self.cwd.as_deref(), path)
-    }
-
     /// An export holds everything itself; a page fetches what a line opens to.
     pub async fn render(&self, app: &App, number: i32, is_export: bool) -> Result<Markup> {
         let first = number.clamp(0, i32::MAX / BLOCK - 1) * BLOCK;
@@ -151,7 +147,7 @@ impl Block<'_> {
     }
 
     fn gist(&self, event: &Event) -> String {
-        self.thread.relative(event.target.as_deref().unwrap_or(&event.text)).one_line(160)
+        call::relative(self.thread.cwd.as_deref(), event.target.as_deref().unwrap_or(&event.text)).one_line(160)
     }
 
     fn starts_fork(&self, position: usize) -> bool {
@@ -182,25 +178,14 @@ fn opening(text: &str) -> &str {
         .map_or(start, |end| &start[..end])
 }
 
-fn lines_changed(event: &Event) -> Option<(i32, i32)> {
-    event.edits.iter().map(|edit| edit.line_counts()).reduce(|sum, counts| (sum.0 + counts.0, sum.1 + counts.1))
-}
-
 fn symbol(event: &Event) -> &'static str {
-    match (event.kind, event.action) {
-        (EventKind::Thinking, _) => "thinking",
-        (EventKind::Compaction, _) => "compact",
-        (EventKind::Interrupt, _) => "stop",
-        (EventKind::Error, _) => "alert",
-        (EventKind::Notice, _) => "info",
-        (EventKind::UserCommand, _) | (_, Some(Action::Shell)) => "shell",
-        (_, Some(Action::Read)) => "read",
-        (_, Some(Action::Edit)) => "edit",
-        (_, Some(Action::Search)) => "search",
-        (_, Some(Action::Web)) => "web",
-        (_, Some(Action::Subagent)) => "subagent",
-        (_, Some(Action::Plan)) => "plans",
-        (_, Some(Action::Ask)) => "why",
-        _ => "tool",
+    match event.kind {
+        EventKind::Thinking => "thinking",
+        EventKind::Compaction => "compact",
+        EventKind::Interrupt => "stop",
+        EventKind::Error => "alert",
+        EventKind::Notice => "info",
+        EventKind::UserCommand => "shell",
+        _ => call::symbol(&event.action.unwrap_or(Action::Other)),
     }
 }
