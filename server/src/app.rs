@@ -62,6 +62,7 @@ pub struct State {
     pub(crate) indexes: Indexes,
     pub(crate) traffic: Traffic,
     pub(crate) tasks: TaskTracker,
+    starting: Mutex<()>,
     pub(crate) custody: custody::State,
     pub(crate) hosting: hosting::State,
     pub(crate) intelligence: crate::intelligence::State,
@@ -96,6 +97,7 @@ impl App {
             indexes: Indexes::open(&settings)?,
             traffic: Traffic::default(),
             tasks: TaskTracker::new(),
+            starting: Mutex::default(),
             custody: Default::default(),
             hosting: Default::default(),
             intelligence: Default::default(),
@@ -127,6 +129,10 @@ impl App {
         const LONGEST_PAUSE: Duration = Duration::from_secs(60);
         let app = self.clone();
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(async move {
+            // Work that began all at once would fill the pool with Postgres processes.
+            let turn = app.starting.lock().await;
+            tokio::time::sleep(Duration::from_millis(8)).await;
+            drop(turn);
             let mut pause = Duration::ZERO;
             loop {
                 let began = tokio::time::Instant::now();

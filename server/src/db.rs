@@ -17,6 +17,12 @@ use crate::Result;
 /// Each connection is a Postgres process of several megabytes, so idle ones are let go.
 const IDLE: Duration = Duration::from_secs(10);
 
+/// Compiling a plan or starting workers for it takes longer than any query here. The rest are Postgres's defaults, on which
+/// the writer's lock and long rebuilds rely, and which somebody else's server may have changed.
+const SETTINGS: &str = "set jit = off; set max_parallel_workers_per_gather = 0; set random_page_cost = 1.1;
+    set default_transaction_isolation = 'read committed'; set statement_timeout = 0; set lock_timeout = 0;
+    set idle_in_transaction_session_timeout = 0";
+
 pub async fn connect(options: PgConnectOptions) -> anyhow::Result<PgPool> {
     let pool =
         pool(7, "").connect_with(options.disable_statement_logging()).await.context("cannot connect to Postgres")?;
@@ -47,9 +53,7 @@ fn pool(connections: u32, settings: &'static str) -> PgPoolOptions {
         })
         .after_release(|_, known| Box::pin(async move { Ok(!UnfinishedCopy::happened_within(known.age)) }))
         .after_connect(move |connection, _| {
-            // Compiling a plan or starting workers for it takes longer than any query here.
-            let usual = "set jit = off; set max_parallel_workers_per_gather = 0; set random_page_cost = 1.1";
-            let sql = AssertSqlSafe(format!("{usual}; {settings}"));
+            let sql = AssertSqlSafe(format!("{SETTINGS}; {settings}"));
             Box::pin(async move { sqlx::raw_sql(sql).execute(connection).await.map(drop) })
         })
 }

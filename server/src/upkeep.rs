@@ -154,11 +154,13 @@ async fn rewrite_tables(app: &App) -> Result<()> {
                       select oid from pg_class
                       where reltuples = 0 and relnamespace = to_regnamespace(quote_ident(current_schema())))";
     let switch = "select pg_switch_wal()";
+    let mut refusal = None;
+    // A database's owner may do some of these, and only a superuser the others.
     for sql in [forget, "vacuum full pg_statistic", switch, "checkpoint", switch, "checkpoint"] {
-        if let Err(error) = sqlx::raw_sql(sql).execute(&app.db).await {
-            tracing::warn!("deleted text stays in Postgres's log until that is recycled: {error}");
-            break;
-        }
+        refusal = refusal.or(sqlx::raw_sql(sql).execute(&app.db).await.err());
+    }
+    if let Some(error) = refusal {
+        tracing::warn!("deleted text stays in Postgres's log until that is recycled: {error}");
     }
     Ok(())
 }

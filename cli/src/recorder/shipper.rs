@@ -166,6 +166,10 @@ impl Shipper {
                     }
                 }
                 let Some(reader) = &mut job.reader else { return Ok(None) };
+                // Growing by doubling would copy the batch several times, and leave it half empty.
+                if source.extent > 64 << 10 && self.bookmarks.is_none() {
+                    body.reserve_exact((BATCH_BYTES + BATCH_BYTES / 8).saturating_sub(body.len()));
+                }
                 let mut record = start;
                 while complete && reader.next_into(body)? {
                     self.end_record(body, record);

@@ -22,9 +22,9 @@ use crate::{
 };
 
 /// Each indexing thread writes a segment when it has filled this.
-const THREAD_BYTES: usize = 30 << 20;
+const THREAD_BYTES: usize = 26 << 20;
 /// Text that may wait for an indexing thread.
-const QUEUE_BYTES: usize = 3 << 20;
+const QUEUE_BYTES: usize = 2 << 20;
 /// Merging larger segments costs half as much again as indexing them, so it waits until nothing is being added.
 const LARGEST_MERGED: usize = 4_000;
 /// Deleting a session rewrites the segments that held it, so they grow no larger than this many documents.

@@ -239,6 +239,21 @@ impl Snapshot {
         Ok(events.iter().map(|event| self.found(event)).collect())
     }
 
+    /// A query for the rarest words of a text, which are what sets it apart.
+    pub fn query_like(&self, text: &str) -> Result<Query> {
+        const MOST_WORDS: usize = 24;
+        let query = Query::parse(&text.replace(['"', '“', '”', '-', '*'], " "));
+        let mut words = Vec::new();
+        for unit in query.units {
+            if let Unit::Word { term, .. } = &unit {
+                words.push((self.holders(&Term::from_field_text(TEXT, term))?, unit));
+            }
+        }
+        words.sort_by_key(|(holders, _)| *holders);
+        let units = words.into_iter().take(MOST_WORDS).map(|(_, unit)| unit).collect();
+        Ok(Query { units, ..Query::default() })
+    }
+
     /// How many sessions a search with this filter chooses among.
     pub fn population(&self, filter: &Filter) -> usize {
         self.sessions

@@ -29,7 +29,7 @@ struct Evidence {
 }
 
 /// Best first; of equals, the newest.
-pub fn by_merit(a: &Found, b: &Found) -> Ordering {
+fn by_merit(a: &Found, b: &Found) -> Ordering {
     b.exact.cmp(&a.exact).then(b.score.total_cmp(&a.score)).then(b.at.cmp(&a.at)).then(b.place.cmp(&a.place))
 }
 

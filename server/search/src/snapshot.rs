@@ -244,6 +244,11 @@ impl Snapshot {
         Place { session: self.sessions[session as usize], thread: (event >> 32) as i32, turn, index: event as i32 }
     }
 
+    /// How many documents hold `term`, removed ones included.
+    pub(crate) fn holders(&self, term: &Term) -> Result<u64> {
+        Ok(self.searcher.doc_freq(term)?)
+    }
+
     /// Appends the documents that hold `term` and pass `keep`, with how often each holds it.
     pub(crate) fn postings(&self, term: &Term, keep: impl Fn(Doc) -> bool, found: &mut Vec<Posting>) -> Result<()> {
         for (reader, segment) in self.searcher.segment_readers().iter().zip(&self.segments) {

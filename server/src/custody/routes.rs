@@ -17,7 +17,6 @@ use crate::{App, Result, Routes, access::Caller};
 
 pub(crate) fn routes(api: Routes) -> Routes {
     api.add(Scope::Record, routes!(bearer))
-        .add(Scope::Record, routes!(count_empty))
         .add(Scope::Agent, routes!(metrics))
         .add(Scope::Owner, routes!(verify))
         .add(Scope::Owner, routes!(list_redactions, redact))
@@ -30,13 +29,6 @@ pub(crate) fn routes(api: Routes) -> Routes {
 #[utoipa::path(get, path = "/api/me/token", responses((status = 200, body = Bearer)))]
 async fn bearer(Extension(caller): Extension<Caller>) -> Json<Bearer> {
     Json(Bearer { scope: caller.scope, machine: caller.machine })
-}
-
-/// Counts those of the sessions, named by id without dashes, that are stored and hold no message, and so are not listed.
-#[utoipa::path(post, path = "/api/ingest/empty", responses((status = 200, body = i64)))]
-async fn count_empty(State(app): State<App>, Json(keys): Json<Vec<String>>) -> Result<Json<i64>> {
-    let sql = "select count(*) from sessions where not listed and key = any($1)";
-    Ok(Json(sqlx::query_scalar(sql).bind(keys).fetch_one(&app.db).await?))
 }
 
 /// Reports the server's numbers to Prometheus.

@@ -141,7 +141,7 @@ impl Journal {
         Ok(())
     }
 
-    fn parcels<'a>(&self, text: &'a str) -> Result<Vec<Parcel<'a>>> {
+    fn parcels(&self, text: &str) -> Result<Vec<Parcel>> {
         let (app, session) = (&self.app, (&self.row.agent, &self.row.session_id));
         let mut parcels = Vec::new();
         if let Some(workspace) = &self.workspace {

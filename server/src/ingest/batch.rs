@@ -11,6 +11,7 @@ use serde::Serialize;
 use crate::{
     ApiError, App, Result,
     archive::{self, Block, Packer, Precedence},
+    projection::Record,
 };
 
 /// Higher levels save 5% for a third more time.
@@ -18,20 +19,20 @@ const LEVEL: i32 = 1;
 const LONGEST_KEY: usize = 1000;
 const MOST_SHIPMENTS: usize = 10_000;
 
-/// A shipment whose records are redacted and packed.
-pub struct Parcel<'a> {
+/// A shipment whose records are redacted, packed and read.
+pub struct Parcel {
     pub shipment: Shipment,
     pub precedence: Precedence,
     /// Each record's line in its file, where the sender numbers them.
     pub lines: Option<Vec<i32>>,
-    /// The records, each ending in a newline.
-    pub(super) text: Cow<'a, str>,
+    /// `None` if they are to be read from the blocks, one at a time.
+    pub(super) records: Option<Vec<Record>>,
     pub(super) blocks: Vec<Block>,
 }
 
-impl<'a> Parcel<'a> {
+impl Parcel {
     /// Reads the body of an ingest request.
-    pub(super) fn parse_all(app: &App, mut body: &'a str) -> Result<Vec<Self>> {
+    pub(super) fn parse_all(app: &App, mut body: &str) -> Result<Vec<Self>> {
         let (mut parcels, mut packer) = (Vec::new(), Packer::new(LEVEL)?);
         while !body.trim_start().is_empty() {
             let number = parcels.len() + 1;
@@ -55,13 +56,17 @@ impl<'a> Parcel<'a> {
     }
 
     /// `text` holds the shipment's records, one a line.
-    pub fn new(app: &App, shipment: Shipment, text: &'a str) -> Result<Self> {
+    pub fn new(app: &App, shipment: Shipment, text: &str) -> Result<Self> {
         Self::pack(app, &mut Packer::new(LEVEL)?, shipment, text)
     }
 
-    fn pack(app: &App, packer: &mut Packer, shipment: Shipment, text: &'a str) -> Result<Self> {
+    fn pack(app: &App, packer: &mut Packer, shipment: Shipment, text: &str) -> Result<Self> {
         let text = redacted(app, text);
-        Ok(Self { shipment, precedence: Precedence::Recorder, lines: None, blocks: packer.pack(&text)?, text })
+        // A flood of tiny records would take many times its size once read.
+        let records = (text.len() >= shipment.records * size_of::<Record>()).then(|| {
+            archive::records(&text).map(|record| Record::read(&shipment.vendor, shipment.kind, record)).collect()
+        });
+        Ok(Self { shipment, precedence: Precedence::Recorder, lines: None, blocks: packer.pack(&text)?, records })
     }
 
     /// One record that the server itself appends to a session's source of this kind, which `sender` names.
@@ -71,7 +76,7 @@ impl<'a> Parcel<'a> {
         kind: SourceKind,
         session: (&Vendor, &SessionId),
         record: &impl Serialize,
-    ) -> Result<Parcel<'static>> {
+    ) -> Result<Self> {
         let (vendor, session_id) = (session.0.clone(), session.1.clone());
         let key = format!("{sender}/{kind}/{}", session_id.key());
         let (stamp, cursor) = Default::default();
@@ -87,9 +92,7 @@ impl<'a> Parcel<'a> {
             stamp,
             cursor,
         };
-        let line = serde_json::to_string(record)?;
-        let parcel = Parcel::new(app, shipment, &line)?;
-        Ok(Parcel { text: parcel.text.into_owned().into(), ..parcel })
+        Self::new(app, shipment, &serde_json::to_string(record)?)
     }
 }
 

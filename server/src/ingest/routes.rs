@@ -6,6 +6,7 @@ use axum::{
     extract::State,
     http::StatusCode,
 };
+use futures_util::TryStreamExt;
 use kcap_api::{
     ingest::{MAX_BATCH_BYTES, Receipt, SourceCursor, Stamps},
     status::{Pending, Scope},
@@ -21,7 +22,9 @@ const BULK_BYTES: usize = 1 << 20;
 
 pub(crate) fn routes(api: Routes) -> Routes {
     let api = super::events::routes(api).add(Scope::Record, routes!(ingest)).add(Scope::Record, routes!(stamps));
-    api.add(Scope::Record, routes!(cursors)).add(Scope::Record, routes!(settle))
+    api.add(Scope::Record, routes!(cursors))
+        .add(Scope::Record, routes!(count_empty))
+        .add(Scope::Record, routes!(settle))
 }
 
 /// Reads a body of records. Only a few are held at once, so that many senders cannot exhaust memory.
@@ -30,14 +33,27 @@ pub(crate) async fn admit(app: &App, body: Body) -> Result<(Bytes, tokio::sync::
         let message = format!("a request holds at most {} MiB of records; nothing was stored", MAX_BATCH_BYTES >> 20);
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
     };
-    if axum::body::HttpBody::size_hint(&body).lower() > MAX_BATCH_BYTES as u64 {
+    let announced = axum::body::HttpBody::size_hint(&body).lower() as usize;
+    if announced > MAX_BATCH_BYTES {
         return Err(too_large());
     }
     let permit = app.ingest_slots.acquire().await.map_err(ApiError::internal)?;
-    let read =
-        tokio::time::timeout(std::time::Duration::from_secs(120), axum::body::to_bytes(body, MAX_BATCH_BYTES)).await;
-    let read = read.map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the records took too long to arrive"))?;
-    let body = read.map_err(|_| too_large())?;
+    let read = async {
+        // Gathering the pieces first and joining them would hold the body twice.
+        let (mut pieces, mut whole) = (body.into_data_stream(), Vec::with_capacity(announced));
+        while let Some(piece) =
+            pieces.try_next().await.map_err(|_| ApiError::bad_request("the records were cut short"))?
+        {
+            whole.extend_from_slice(&piece);
+            if whole.len() > MAX_BATCH_BYTES {
+                return Err(too_large());
+            }
+        }
+        Ok(Bytes::from(whole))
+    };
+    let read = tokio::time::timeout(std::time::Duration::from_secs(120), read).await;
+    let body =
+        read.map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the records took too long to arrive"))??;
     app.custody.counters.received_bytes.fetch_add(body.len() as u64, std::sync::atomic::Ordering::Relaxed);
     Ok((body, permit))
 }
@@ -51,10 +67,13 @@ pub(crate) async fn admit(app: &App, body: Body) -> Result<(Bytes, tokio::sync::
 )]
 async fn ingest(State(app): State<App>, body: Body) -> Result<Json<Vec<Receipt>>> {
     let (body, _slot) = admit(&app, body).await?;
+    let is_bulk = body.len() > BULK_BYTES;
     // Checking is several times faster than converting, and nearly every body needs no conversion.
     let text = std::str::from_utf8(&body).map_or_else(|_| String::from_utf8_lossy(&body), Into::into);
     let parcels = block_in_place(|| Parcel::parse_all(&app, &text))?;
-    if body.len() > BULK_BYTES {
+    drop(text);
+    drop(body);
+    if is_bulk {
         search::keep_pace(&app).await;
     }
     Ok(Json(super::store(&app, parcels).await?))
@@ -73,6 +92,13 @@ async fn stamps(State(app): State<App>) -> Result<Json<Stamps>> {
 async fn cursors(State(app): State<App>, Json(keys): Json<Vec<String>>) -> Result<Json<Vec<SourceCursor>>> {
     let sql = "select key, generation, position, cursor from sources where key = any($1)";
     Ok(Json(sqlx::query_as(sql).bind(keys).fetch_all(&app.db).await?))
+}
+
+/// Counts those of the sessions, named by id without dashes, that are stored and hold no message, and so are not listed.
+#[utoipa::path(post, path = "/api/ingest/empty", responses((status = 200, body = i64)))]
+async fn count_empty(State(app): State<App>, Json(keys): Json<Vec<String>>) -> Result<Json<i64>> {
+    let sql = "select count(*) from sessions where not listed and key = any($1)";
+    Ok(Json(sqlx::query_scalar(sql).bind(keys).fetch_one(&app.db).await?))
 }
 
 /// Answers once everything stored so far is found by keyword.

@@ -8,14 +8,14 @@ use tokio::task::block_in_place;
 use super::Parcel;
 use crate::{
     ApiError, App, Result,
-    archive::{self, Block, Blocks, Precedence, Source},
+    archive::{Blocks, Precedence, Source},
     changes::{ChangeKind, Write},
     custody, db,
-    projection::{Decoded, Projection, decode, rebuild},
+    projection::{Decoded, Projection, decode, decode_block, rebuild},
 };
 
 /// Stores parcels, and returns once that has committed.
-pub async fn store(app: &App, parcels: Vec<Parcel<'_>>) -> Result<Vec<Receipt>> {
+pub async fn store(app: &App, parcels: Vec<Parcel>) -> Result<Vec<Receipt>> {
     let mut write = Write::begin(app).await?;
     let receipts = store_in(app, &mut write, parcels).await?;
     write.commit().await?;
@@ -23,7 +23,7 @@ pub async fn store(app: &App, parcels: Vec<Parcel<'_>>) -> Result<Vec<Receipt>> 
 }
 
 /// Stores parcels as part of a larger transaction.
-pub async fn store_in(app: &App, write: &mut Write, parcels: Vec<Parcel<'_>>) -> Result<Vec<Receipt>> {
+pub async fn store_in(app: &App, write: &mut Write, parcels: Vec<Parcel>) -> Result<Vec<Receipt>> {
     let mut intake = Intake::load(write, &parcels).await?;
     let receipts =
         block_in_place(|| parcels.into_iter().map(|parcel| intake.take(write, parcel)).collect::<Result<_>>())?;
@@ -57,7 +57,7 @@ struct Intake {
 }
 
 impl Intake {
-    async fn load(write: &mut Write, parcels: &[Parcel<'_>]) -> Result<Self> {
+    async fn load(write: &mut Write, parcels: &[Parcel]) -> Result<Self> {
         let sessions: Vec<String> = parcels.iter().map(|parcel| parcel.shipment.session_id.key()).collect();
         let keys: Vec<&str> = parcels.iter().map(|parcel| parcel.shipment.key.as_str()).collect();
         let sql = "select session_key from tombstones where session_key = any($1)";
@@ -83,8 +83,8 @@ impl Intake {
         })
     }
 
-    fn take(&mut self, write: &mut Write, parcel: Parcel<'_>) -> Result<Receipt> {
-        let Parcel { shipment, precedence, lines, text, blocks } = parcel;
+    fn take(&mut self, write: &mut Write, parcel: Parcel) -> Result<Receipt> {
+        let Parcel { shipment, precedence, lines, records, mut blocks } = parcel;
         if self.deleted.contains(&shipment.session_id.key()) {
             return Ok(Receipt::Deleted);
         }
@@ -106,6 +106,7 @@ impl Intake {
         // A source stays with the session that it first named.
         let named = || self.projection.session(write, &shipment.session_id, &shipment.vendor);
         let session = stored.map(|source| source.session).unwrap_or_else(named);
+        let is_alike = stored.is_none_or(|source| (&source.vendor, source.kind) == (&shipment.vendor, shipment.kind));
         let source = self.sources.entry(shipment.key.clone()).or_insert_with(|| Source {
             id: write.new_id(),
             key: shipment.key.clone(),
@@ -126,18 +127,11 @@ impl Intake {
             source.rewind();
         }
         let modified_at = source.last_at.is_none().then_some(shipment.modified_at);
-        for block in blocks {
-            let lines =
+        for block in &mut blocks {
+            block.lines =
                 lines.as_ref().map(|lines| lines[block.first_record as usize..][..block.records as usize].to_vec());
-            let first_record = source.records + block.first_record;
-            self.blocks.push(Block {
-                source: source.id,
-                first_record,
-                generation: at.generation,
-                modified_at,
-                lines,
-                ..block
-            });
+            block.first_record += source.records;
+            (block.source, block.generation, block.modified_at) = (source.id, at.generation, modified_at);
         }
 
         let mut is_projected = true;
@@ -151,8 +145,12 @@ impl Intake {
         } else if source.kind == SourceKind::Spill && count > 0 {
             self.spills.push((session, source.key.rsplit('/').next().unwrap_or_default().to_owned()));
         }
-        let records = (source.records..).zip(archive::records(&text));
-        let unread = if is_projected { decode(source, records, modified_at, &mut self.decoded) } else { 0 };
+        let unread = match records.filter(|_| is_alike) {
+            _ if !is_projected => 0,
+            Some(records) => decode(source, (source.records..).zip(records), modified_at, &mut self.decoded),
+            None => blocks.iter().map(|block| decode_block(source, block, &mut self.decoded)).sum::<Result<_>>()?,
+        };
+        blocks.into_iter().for_each(|block| self.blocks.push(block));
 
         source.records += count;
         source.at = Position { position: at.position + count, ..at };

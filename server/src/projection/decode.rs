@@ -7,13 +7,17 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use kcap_api::{
-    AgentId, Time,
+    AgentId, Time, Vendor,
     ingest::{HookRecord, Oversize, SourceKind, Workspace},
 };
-use kcap_transcript::{Fact, Fold, Reading, Unread};
+use kcap_transcript::{Fact, Fold, Reading, Unread, Unsettled};
 
 use super::{event::EventRow, label};
-use crate::{Result, archive::Source, changes::Write};
+use crate::{
+    Result,
+    archive::{self, Block, Source},
+    changes::Write,
+};
 
 /// An agent's own records are out of order by less than this.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(2);
@@ -64,27 +68,69 @@ impl Decoded {
     }
 }
 
+/// A record, read as far as it can be without those before it.
+pub(crate) enum Record {
+    Transcript(Unsettled),
+    Oversize(Oversize),
+    Hook(HookRecord),
+    Workspace(Workspace),
+    Spill,
+    Unread(Unread),
+}
+
+impl Record {
+    pub fn read(vendor: &Vendor, kind: SourceKind, record: &str) -> Self {
+        let malformed = |what: &str| Self::Unread(Unread::Malformed(what.into()));
+        match kind {
+            SourceKind::Spill => Self::Spill,
+            SourceKind::Hooks => serde_json::from_str(record).map_or_else(|_| malformed("hook"), Self::Hook),
+            SourceKind::Workspace => {
+                serde_json::from_str(record).map_or_else(|_| malformed("workspace"), Self::Workspace)
+            }
+            _ if let Some(oversize) = Oversize::read(record) => Self::Oversize(oversize),
+            SourceKind::Transcript | SourceKind::Sidecar => {
+                guarded(|| Unsettled::read(vendor, kind, record)).map_or_else(Self::Unread, Self::Transcript)
+            }
+        }
+    }
+}
+
+/// One record must never hold up those behind it, not even through a fault of ours.
+fn guarded<T>(decode: impl FnOnce() -> Result<T, Unread>) -> Result<T, Unread> {
+    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(Unread::Malformed("undecodable".into())))
+}
+
+/// Reads and decodes the records of one of the source's blocks.
+pub(crate) fn decode_block(source: &mut Source, block: &Block, decoded: &mut Decoded) -> Result<i32> {
+    let (text, vendor, kind) = (block.unpack()?, source.vendor.clone(), source.kind);
+    let records = archive::records(&text).map(|record| Record::read(&vendor, kind, record));
+    Ok(decode(source, (block.first_record..).zip(records), block.modified_at, decoded))
+}
+
 /// Decodes numbered records, moves the source's state past them, and returns how many were not understood.
-pub(crate) fn decode<'a>(
+pub(crate) fn decode(
     source: &mut Source,
-    records: impl Iterator<Item = (i32, &'a str)>,
+    records: impl Iterator<Item = (i32, Record)>,
     modified_at: Option<Time>,
     decoded: &mut Decoded,
 ) -> i32 {
     let mut fold = Fold::resume(&source.vendor, source.kind, &source.state);
     let mut unread = 0;
     for (number, record) in records {
-        let entry = match source.kind {
-            SourceKind::Spill => continue,
-            SourceKind::Hooks => parse(record, "hook").map(|hook: HookRecord| {
-                let at = source.time(Some(hook.at), None);
-                Some(source.entry(at, Content::Hook(HookRecord { at, ..hook })))
-            }),
-            SourceKind::Workspace => parse(record, "workspace")
-                .map(|workspace| Some(source.entry(Time::default(), Content::Workspace(workspace)))),
-            SourceKind::Transcript | SourceKind::Sidecar => {
-                read(fold.as_mut(), source, record).map(|reading| source.transcript_entry(number, reading, modified_at))
+        let entry = match record {
+            Record::Transcript(record) => guarded(|| Ok(fold.as_mut().map(|fold| fold.settle(record))))
+                .map(|reading| source.transcript_entry(number, reading?, modified_at)),
+            Record::Oversize(oversize) => {
+                let events = vec![super::event::oversize_marker(oversize, source.last_at)];
+                Ok(source.transcript_entry(number, Reading { events, ..Reading::default() }, modified_at))
             }
+            Record::Hook(hook) => {
+                let at = source.time(Some(hook.at), None);
+                Ok(Some(source.entry(at, Content::Hook(HookRecord { at, ..hook }))))
+            }
+            Record::Workspace(workspace) => Ok(Some(source.entry(Time::default(), Content::Workspace(workspace)))),
+            Record::Spill => Ok(None),
+            Record::Unread(reason) => Err(reason),
         };
         match entry {
             Ok(entry) => decoded.entries.extend(entry),
@@ -98,23 +144,6 @@ pub(crate) fn decode<'a>(
         source.state = fold.state();
     }
     unread
-}
-
-fn parse<T: serde::de::DeserializeOwned>(record: &str, what: &str) -> Result<T, Unread> {
-    serde_json::from_str(record).map_err(|_| Unread::Malformed(what.into()))
-}
-
-fn read(fold: Option<&mut Fold>, source: &Source, record: &str) -> Result<Reading, Unread> {
-    if let Some(oversize) = Oversize::read(record) {
-        return Ok(Reading {
-            events: vec![super::event::oversize_marker(oversize, source.last_at)],
-            ..Reading::default()
-        });
-    }
-    let fold = fold.ok_or_else(|| Unread::Unknown(format!("from the agent {}", source.vendor)))?;
-    // One record must never hold up those behind it, not even through a fault of ours.
-    catch_unwind(AssertUnwindSafe(|| fold.next(record)))
-        .unwrap_or_else(|_| Err(Unread::Malformed("undecodable".into())))
 }
 
 impl Source {

@@ -83,7 +83,8 @@ impl EventRow {
 
     fn take_document(&mut self, session: i32) -> Option<Document> {
         let place = Place { session, thread: self.thread, turn: self.turn, index: self.seq };
-        let (text, tool) = (self.text.take()?, self.tool.clone());
+        let (mut text, tool) = (self.text.take()?, self.tool.clone());
+        text.shrink_to_fit();
         Some(Document { place, kind: Some(self.kind), at: self.at, tool, failed: self.is_error, text })
     }
 

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use kcap_api::{AgentId, SessionId, Vendor, text::one_line};
 use kcap_transcript::{Fact, SubagentNote};
 
-pub(crate) use self::decode::{Decoded, decode};
+pub(crate) use self::decode::{Decoded, Record, decode, decode_block};
 use self::{
     call::CallRow,
     decode::{Content, Entry},

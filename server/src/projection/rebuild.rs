@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use kcap_api::{Time, ingest::SourceKind, status::RebuildProgress};
 use tokio::task::block_in_place;
 
-use super::{Decoded, Projection, VERSION, decode, forks, session::SessionRow};
+use super::{Decoded, Projection, Record, VERSION, decode, decode_block, forks, session::SessionRow};
 use crate::{
     App, Result,
     archive::{self, Records, Source},
@@ -112,14 +112,7 @@ impl Replay<'_> {
                     if std::mem::replace(&mut generation, block.generation) != block.generation {
                         self.source.rewind();
                     }
-                    let text = block.unpack()?;
-                    decode(
-                        self.source,
-                        (block.first_record..).zip(archive::records(&text)),
-                        block.modified_at,
-                        &mut decoded,
-                    );
-                    Result::<()>::Ok(())
+                    decode_block(self.source, block, &mut decoded).map(drop)
                 })
             })?;
             self.project(decoded).await?;
@@ -138,7 +131,9 @@ impl Replay<'_> {
                 Records::fetch(self.write.db(), page.iter().map(|(record, _)| (id, *record)).collect()).await?;
             let mut decoded = Decoded::default();
             for &(number, modified_at) in page {
-                let record = records.get(id, number)?.map(|record| (number, record));
+                let record = records
+                    .get(id, number)?
+                    .map(|record| (number, Record::read(&self.source.vendor, self.source.kind, record)));
                 decode(self.source, record.into_iter(), modified_at, &mut decoded);
             }
             self.project(decoded).await?;

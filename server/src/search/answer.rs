@@ -12,11 +12,12 @@ use tokio::task::block_in_place;
 
 use super::{
     hits::{self, Highlighter},
-    meaning, scan,
+    indexing, meaning, scan,
 };
 use crate::{ApiError, App, Result, app::crunch, sessions};
 
 const MOST_FACET_VALUES: usize = 12;
+const STILL_INDEXING: &str = "History is still being indexed, so some of it is not found yet.";
 
 /// Which of a ranking's entries to return.
 #[derive(Clone, Copy)]
@@ -64,7 +65,7 @@ pub async fn search(app: &App, asked: SearchQuery) -> Result<SearchResults> {
         total: found.len(),
         next_offset,
         mode,
-        notice,
+        notice: indexing::is_far_behind(app).then(|| STILL_INDEXING.into()).or(notice),
         facets: (asked.facets == Some(true)).then_some(facets),
     })
 }
@@ -154,13 +155,13 @@ async fn similar(app: &App, like: &sessions::SessionRef, filter: &Filter) -> Res
     let sql = "select concat_ws(' ', (select title from session_view where id = $1), (
                    select string_agg(label, ' ') from (select label from events where thread = $2 and kind = 'user_message' order by turn limit 5) prompts))";
     let said: String = sqlx::query_scalar(sql).bind(like.id).bind(like.main_thread).fetch_one(&app.db).await?;
-    let query = Query::parse(&said.replace(['"', '“', '”', '-', '*'], " "));
     let (mode, notice, similar) = match meaning::compare_session(app, like.id, filter).await {
         Ok(similar) => (Mode::Hybrid, None, similar),
         Err(why) => (Mode::Keyword, Some(why.to_string()), Vec::new()),
     };
     block_in_place(|| {
         let snapshot = app.indexes.keywords.snapshot()?;
+        let query = snapshot.query_like(&said)?;
         let matches = snapshot.search(&query, filter, false)?;
         let found =
             Signals { matches: &matches, by_keyword: true, similar: &similar }.sessions(snapshot.population(filter));

@@ -10,7 +10,9 @@ use std::{
 use kcap_search::Document;
 
 /// With more than this waiting, the index is far behind.
-const MOST_BYTES: usize = 8 << 20;
+const MOST_BYTES: usize = 12 << 20;
+/// Ingest stores about this much text while the index writes out a segment.
+const PLENTY_BYTES: usize = 5 << 20;
 
 #[derive(Default)]
 pub(crate) struct Handover(Mutex<Waiting>);
@@ -44,6 +46,10 @@ impl Handover {
     pub(super) fn take(&self, thread: i32, index: i32) -> Option<Document> {
         let mut waiting = self.lock();
         waiting.documents.remove(&(thread, index)).inspect(|document| waiting.bytes -= size(document))
+    }
+
+    pub(super) fn has_plenty(&self) -> bool {
+        self.lock().bytes > PLENTY_BYTES
     }
 
     pub(super) fn clear(&self) {

@@ -47,6 +47,13 @@ pub(crate) fn indexed_through(app: &App) -> i64 {
     *app.indexes.progress.committed.borrow()
 }
 
+/// Whether more is missing from the index than the last moment of live recording.
+pub(super) fn is_far_behind(app: &App) -> bool {
+    const MANY_CHANGES: i64 = 100;
+    let indexed = indexed_through(app);
+    indexed < *app.indexes.progress.rebuilt_at.borrow() || indexed + MANY_CHANGES < *app.head.borrow()
+}
+
 /// Returns once everything stored so far is found by keyword.
 pub async fn settle(app: &App) -> Result<()> {
     let (progress, goal) = (&app.indexes.progress, *app.head.borrow());
@@ -63,10 +70,11 @@ pub async fn settle(app: &App) -> Result<()> {
     Ok(())
 }
 
-/// Lets indexing catch up before more of an import is stored. It is the longest part, so it should have a core throughout.
+/// Holds more of an import back while the index has enough to go on with, so that none of it has to be decoded again.
 pub(crate) async fn keep_pace(app: &App) {
-    let (mut taken, goal) = (app.indexes.progress.taken.subscribe(), *app.head.borrow());
-    let _ = timeout(Duration::from_millis(100), taken.wait_for(|taken| *taken >= goal)).await;
+    let mut taken = app.indexes.progress.taken.subscribe();
+    let has_room = |taken: &i64| *taken >= *app.head.borrow() || !app.indexes.handover.has_plenty();
+    let _ = timeout(Duration::from_millis(500), taken.wait_for(has_room)).await;
 }
 
 pub(crate) async fn index_keywords(app: App) -> Result<()> {

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// With the page filled, counting the rest stops after this long.
-const COUNTING_TIME: Duration = Duration::from_millis(50);
+const COUNTING_TIME: Duration = Duration::from_millis(30);
 const LONGEST_SCAN: Duration = Duration::from_secs(30);
 
 /// Sessions come newest first, each as its latest match; within one session, every match in order.

@@ -15,10 +15,10 @@ mod pi;
 mod vibe;
 mod vscode;
 
-use kcap_api::Vendor;
+use kcap_api::{Vendor, ingest::SourceKind};
 
 use self::hosted::OrHosted;
-use crate::{Decoder, Reading, decoder::Folding};
+use crate::{Decoder, Unread, Unsettled, decoder::Folding};
 
 static AGENTS: &[Agent] = &[
     Agent::of::<claude::Claude>("claude", "Claude Code"),
@@ -41,7 +41,7 @@ pub(crate) struct Agent {
     id: &'static str,
     name: &'static str,
     pub resume: fn(&[u8]) -> Box<dyn Folding>,
-    pub read: fn(&str) -> Option<Reading>,
+    pub read: fn(SourceKind, &str) -> Result<Unsettled, Unread>,
 }
 
 impl Agent {
@@ -50,7 +50,7 @@ impl Agent {
             id,
             name,
             resume: |state| Box::new(serde_json::from_slice::<OrHosted<D>>(state).unwrap_or_default()),
-            read: |record| OrHosted::<D>::read(record).ok().map(|(reading, _)| reading),
+            read: Unsettled::by::<OrHosted<D>>,
         }
     }
 }

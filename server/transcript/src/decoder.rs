@@ -1,5 +1,7 @@
 //! The contract that each agent's decoder meets, and the two ways to run one.
 
+use std::any::Any;
+
 use kcap_api::{Vendor, ingest::SourceKind};
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -28,7 +30,7 @@ impl Unread {
 /// Reads one agent's records. The implementing type is the state that is stored between batches: keep it small.
 pub trait Decoder: Default + Serialize + DeserializeOwned + Send + 'static {
     /// What [`Decoder::fold`] needs from a record beyond its [`Reading`].
-    type Clues: Default;
+    type Clues: Default + Send + Sync;
 
     /// Everything that a transcript's record could mean, judged by itself.
     fn read(record: &str) -> Result<(Reading, Self::Clues), Unread>;
@@ -43,16 +45,30 @@ pub trait Decoder: Default + Serialize + DeserializeOwned + Send + 'static {
     }
 }
 
-/// A [`Decoder`] whose type is no longer known.
-pub(crate) trait Folding: Send {
-    fn next(&mut self, kind: SourceKind, record: &str) -> Result<Reading, Unread>;
-    fn state(&self) -> Vec<u8>;
+/// A record as read by itself, which a [`Fold`] then settles. This is most of the work, and can be done in any order.
+#[derive(Default)]
+pub struct Unsettled {
+    reading: Reading,
+    /// Those of the decoder that read it, if it is to see the record again.
+    clues: Option<Box<dyn Any + Send + Sync>>,
 }
 
-impl<D: Decoder> Folding for D {
-    fn next(&mut self, kind: SourceKind, record: &str) -> Result<Reading, Unread> {
+impl Unsettled {
+    /// Reads a record of a transcript or a sidecar. A blank one says nothing.
+    pub fn read(vendor: &Vendor, kind: SourceKind, record: &str) -> Result<Self, Unread> {
+        match (&*json::tidy(record), agents::find(vendor)) {
+            ("", _) => Ok(Self::default()),
+            (record, _) if neutral::is_marked(record) => {
+                Self::by::<Neutral>(SourceKind::Transcript, record).map(|read| Self { clues: None, ..read })
+            }
+            (record, Some(agent)) => (agent.read)(kind, record),
+            (_, None) => Err(Unread::Unknown(format!("from the agent {vendor}"))),
+        }
+    }
+
+    pub(crate) fn by<D: Decoder>(kind: SourceKind, record: &str) -> Result<Self, Unread> {
         if kind == SourceKind::Sidecar {
-            return D::read_sidecar(record);
+            return Ok(Self { reading: D::read_sidecar(record)?, clues: None });
         }
         let (mut reading, clues) = D::read(record)?;
         if reading.events.len() > usize::from(u16::MAX) {
@@ -61,8 +77,19 @@ impl<D: Decoder> Folding for D {
         for (event, part) in reading.events.iter_mut().zip(0..=u16::MAX) {
             event.part = part;
         }
-        self.fold(&mut reading, clues);
-        Ok(reading)
+        Ok(Self { reading, clues: Some(Box::new(clues)) })
+    }
+}
+
+/// A [`Decoder`] whose type is no longer known.
+pub(crate) trait Folding: Send {
+    fn settle(&mut self, reading: &mut Reading, clues: Box<dyn Any + Send + Sync>);
+    fn state(&self) -> Vec<u8>;
+}
+
+impl<D: Decoder> Folding for D {
+    fn settle(&mut self, reading: &mut Reading, clues: Box<dyn Any + Send + Sync>) {
+        self.fold(reading, *clues.downcast().expect("a record is settled by the decoder that read it"));
     }
 
     fn state(&self) -> Vec<u8> {
@@ -72,38 +99,40 @@ impl<D: Decoder> Folding for D {
 
 /// A decoder part of the way through a transcript or a sidecar.
 pub struct Fold {
+    vendor: Vendor,
     kind: SourceKind,
-    /// An error for an agent that kcap does not know, whose records can only be neutral events.
-    decoder: Result<Box<dyn Folding>, Vendor>,
+    /// `None` for an agent that kcap does not know, whose records can only be neutral events.
+    decoder: Option<Box<dyn Folding>>,
 }
 
 impl Fold {
     /// Goes on from `state`, which is empty at the start of a source. `None` for a kind that no decoder reads.
     pub fn resume(vendor: &Vendor, kind: SourceKind, state: &[u8]) -> Option<Self> {
-        let decoder = || agents::find(vendor).map(|agent| (agent.resume)(state)).ok_or_else(|| vendor.clone());
-        matches!(kind, SourceKind::Transcript | SourceKind::Sidecar).then(|| Self { kind, decoder: decoder() })
+        let decoder = || agents::find(vendor).map(|agent| (agent.resume)(state));
+        let is_decoded = matches!(kind, SourceKind::Transcript | SourceKind::Sidecar);
+        is_decoded.then(|| Self { vendor: vendor.clone(), kind, decoder: decoder() })
     }
 
-    /// Reads the source's next record. A blank one says nothing.
+    /// Reads and settles the source's next record.
     pub fn next(&mut self, record: &str) -> Result<Reading, Unread> {
-        match (&*json::tidy(record), &mut self.decoder) {
-            ("", _) => Ok(Reading::default()),
-            (record, _) if neutral::is_marked(record) => Neutral {}.next(SourceKind::Transcript, record),
-            (record, Ok(decoder)) => decoder.next(self.kind, record),
-            (_, Err(vendor)) => Err(Unread::Unknown(format!("from the agent {vendor}"))),
+        Ok(self.settle(Unsettled::read(&self.vendor, self.kind, record)?))
+    }
+
+    /// Takes the source's next record, which must have been read as one of the same agent's.
+    pub fn settle(&mut self, Unsettled { mut reading, clues }: Unsettled) -> Reading {
+        if let Some((decoder, clues)) = self.decoder.as_mut().zip(clues) {
+            decoder.settle(&mut reading, clues);
         }
+        reading
     }
 
     pub fn state(&self) -> Vec<u8> {
-        self.decoder.as_ref().map_or_else(|_| Vec::new(), |decoder| decoder.state())
+        self.decoder.as_ref().map_or_else(Vec::new, |decoder| decoder.state())
     }
 }
 
 /// The bodies of a transcript record's events, in the order of [`crate::Event::part`].
 pub fn bodies(vendor: &Vendor, record: &str) -> Vec<Body> {
-    let reading = match &*json::tidy(record) {
-        record if neutral::is_marked(record) => Neutral::read(record).ok().map(|(reading, ())| reading),
-        record => agents::find(vendor).and_then(|agent| (agent.read)(record)),
-    };
-    reading.into_iter().flat_map(|reading| reading.events).map(|event| event.body).collect()
+    let read = Unsettled::read(vendor, SourceKind::Transcript, record).unwrap_or_default();
+    read.reading.events.into_iter().map(|event| event.body).collect()
 }

@@ -15,7 +15,7 @@ pub mod redact;
 mod tool;
 
 pub use agents::{display_name, name_of};
-pub use decoder::{Decoder, Fold, Unread, bodies};
+pub use decoder::{Decoder, Fold, Unread, Unsettled, bodies};
 pub use fact::*;
 pub use json::tidy;
 pub use neutral::{NeutralEvent, NeutralTokens, NeutralType};
