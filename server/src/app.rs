@@ -65,6 +65,7 @@ pub struct State {
     starting: Mutex<()>,
     pub(crate) custody: custody::State,
     pub(crate) hosting: hosting::State,
+    pub(crate) flows: crate::flows::State,
     pub(crate) intelligence: crate::intelligence::State,
 }
 
@@ -100,6 +101,7 @@ impl App {
             starting: Mutex::default(),
             custody: Default::default(),
             hosting: Default::default(),
+            flows: Default::default(),
             intelligence: Default::default(),
             db,
             settings,

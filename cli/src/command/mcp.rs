@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use kcap_api::Vendor;
 use serde_json::json;
 
 use crate::{
@@ -15,7 +16,8 @@ use crate::{
 
 #[derive(clap::Args)]
 #[command(after_help = "Speaks MCP on stdin and stdout. `kcap plugin install` registers it with your agents, and \
-    `kcap config set mcp_groups sessions,memory` changes the default groups.")]
+    `kcap config set mcp_groups sessions,memory` changes the default groups. `kcap mcp flows` is a separate \
+    server, which `kcap flows on` registers.")]
 pub struct Args {
     /// Serve only these groups of tools, instead of the default ones
     #[arg(value_name = "GROUP")]
@@ -26,6 +28,9 @@ pub struct Args {
     /// Print the list as JSON
     #[arg(long, requires = "list")]
     json: bool,
+    /// The agent that is served, which the flows server's entry in its settings names
+    #[arg(long, hide = true)]
+    driver: Option<Vendor>,
     /// The stock client's settings pass this
     #[arg(long, hide = true)]
     no_update_check: bool,
@@ -49,6 +54,10 @@ impl Args {
                 Group::named(name).context("the setting mcp_groups is not valid")?;
             }
             Group::all().filter(|group| Group::is_offered(group.name, &config)).collect()
+        } else if let [only] = &self.groups[..]
+            && let Some(group) = Group::apart(only)
+        {
+            vec![group]
         } else {
             self.groups.iter().map(|name| Group::named(name)).collect::<Result<_>>()?
         };
@@ -56,7 +65,7 @@ impl Args {
             // SAFETY: the process has no other thread yet.
             unsafe { std::env::set_var("KCAP_REVIEW", format!("{owner}/{repo}#{number}")) };
         }
-        super::block_on(mcp::serve(paths, &groups))?;
+        super::block_on(mcp::serve(paths, &groups, self.driver))?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -13,6 +13,7 @@ pub mod doctor;
 pub mod errors;
 pub mod eval;
 pub mod export;
+pub mod flows;
 pub mod handoff;
 pub mod harness;
 pub mod hook;
@@ -103,6 +104,8 @@ enum Command {
     Continue(handoff::Args),
     /// Run agents in the server: start, watch, answer and stop them
     Agent(agent::Args),
+    /// Let agents ask each other for reviews, and start agents
+    Flows(flows::Args),
     /// Show what to work on next
     Next(next::Args),
     /// Review a pull request or branch with the sessions behind it
@@ -200,6 +203,7 @@ impl Cli {
             Command::Memories(args) => args.run(&paths),
             Command::Sql(args) => args.run(&paths),
             Command::Agent(args) => args.run(&paths),
+            Command::Flows(args) => args.run(&paths),
             Command::Next(args) => args.run(&paths),
             Command::Continue(args) => args.run(&paths),
             Command::Page(args) => args.run(&paths),

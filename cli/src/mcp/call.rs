@@ -3,13 +3,22 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use kcap_api::{SessionId, status::Scope, text::one_line};
+use kcap_api::{SessionId, Vendor, status::Scope, text::one_line};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Tool, arg::Fallback};
+use super::{OwnToken, Tool, arg::Fallback};
 use crate::{client::Client, current, paths::Paths, recorder};
+
+/// What all of a server's calls share.
+#[derive(Clone)]
+pub(super) struct Site {
+    pub driver: Option<Vendor>,
+    pub folder: PathBuf,
+    pub paths: Paths,
+    pub own_token: Option<OwnToken>,
+}
 
 #[derive(Clone)]
 pub struct Call {
@@ -17,6 +26,8 @@ pub struct Call {
     pub args: Map<String, Value>,
     /// The session of the agent that called, if it can be known.
     pub caller: Option<SessionId>,
+    /// Which agent that is, if its settings say.
+    pub driver: Option<Vendor>,
     /// The folder that the agent works in.
     pub folder: PathBuf,
     pub client: Client,
@@ -28,9 +39,9 @@ impl Call {
         tool: &Tool,
         mut given: Map<String, Value>,
         caller: Option<SessionId>,
-        folder: PathBuf,
-        paths: &Paths,
+        site: &Site,
     ) -> Result<Self> {
+        let Site { driver, folder, paths, own_token } = site.clone();
         if let Some(unknown) = given.keys().find(|name| tool.args.iter().all(|arg| arg.name != *name)) {
             let known: Vec<_> = tool.args.iter().filter(|arg| arg.is_listed).map(|arg| arg.name).collect();
             bail!("{} has no argument `{}`; it takes: {}", tool.name, one_line(unknown, 40), known.join(", "));
@@ -56,7 +67,8 @@ impl Call {
             }
         }
         // A client for each call follows a server that was restarted with another port or token.
-        Ok(Self { args, caller, folder, client: Client::new(paths, Scope::Agent)?, paths: paths.clone() })
+        let client = own_token.map_or_else(|| Client::new(&paths, Scope::Agent), |token| (token.client)(&paths))?;
+        Ok(Self { args, caller, driver, folder, client, paths })
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {

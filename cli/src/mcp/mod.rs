@@ -8,6 +8,8 @@ mod answer;
 mod arg;
 mod call;
 mod evals;
+mod flow_result;
+mod flows;
 mod handoff;
 mod knowledge;
 mod memory;
@@ -20,25 +22,34 @@ mod tool;
 mod why;
 mod workitems;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use arg::Arg;
 use call::Call;
 use kcap_api::text::one_line;
 pub use server::serve;
 use tool::Tool;
 
-use crate::config::Config;
+use crate::{client::Client, config::Config, paths::Paths};
 
 pub struct Group {
     pub name: &'static str,
     /// A sentence that tells the model when to reach for the group.
     instructions: &'static str,
     tools: fn() -> Vec<Tool>,
+    /// Without one, it uses the token that all agents have.
+    own_token: Option<OwnToken>,
+}
+
+#[derive(Clone, Copy)]
+struct OwnToken {
+    client: fn(&Paths) -> Result<Client>,
+    /// Said in place of the server's advice, which is for a person and would have an agent fetch the owner's token.
+    revoked: &'static str,
 }
 
 macro_rules! group {
     ($name:literal, $module:ident) => {
-        Group { name: $name, instructions: $module::INSTRUCTIONS, tools: $module::tools }
+        Group { name: $name, instructions: $module::INSTRUCTIONS, tools: $module::tools, own_token: None }
     };
 }
 
@@ -56,12 +67,24 @@ const GROUPS: &[Group] = &[
     group!("pages", pages),
 ];
 
+/// These are only ever served alone, so that approving kcap's usual server approves none of them.
+const APART: &[Group] = &[
+    Group { own_token: Some(flows::TOKEN), ..group!("flows", flows) },
+    Group { own_token: Some(flow_result::TOKEN), ..group!("flow-result", flow_result) },
+];
+
 impl Group {
     pub fn all() -> impl Iterator<Item = &'static Self> {
         GROUPS.iter()
     }
 
+    pub fn apart(name: &str) -> Option<&'static Self> {
+        APART.iter().find(|group| group.name.eq_ignore_ascii_case(name.trim()))
+    }
+
+    /// One of those that may be served together.
     pub fn named(name: &str) -> Result<&'static Self> {
+        ensure!(Self::apart(name).is_none(), "{name} is a server of its own, and joins no other; see `kcap flows on`");
         // The stock client's name for pages.
         let wanted = if name == "artefacts" { "pages" } else { name.trim() };
         Self::all().find(|group| group.name.eq_ignore_ascii_case(wanted)).with_context(|| {

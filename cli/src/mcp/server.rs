@@ -2,32 +2,38 @@
 
 use std::{env, path::PathBuf};
 
-use anyhow::{Context, Result};
-use kcap_api::{SessionId, text::one_line};
+use anyhow::{Context, Result, anyhow};
+use kcap_api::{SessionId, Vendor, flows::SNAPSHOTS, text::one_line};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, DiscoverRequestMethod, DiscoverResult,
-        Implementation, JsonObject, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject,
+        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
     },
     service::RequestContext,
 };
 
-use super::{Arg, Call, Group, Tool, answer, tool::Effect};
-use crate::{briefing::SessionNote, current, paths::Paths};
+use super::{Arg, Call, Group, Tool, answer, call::Site, tool::Effect};
+use crate::{briefing::SessionNote, client::Refused, current, paths::Paths};
 
 struct Server {
     name: String,
     instructions: String,
     tools: Vec<Tool>,
-    folder: PathBuf,
+    site: Site,
     /// Only under Claude Code: other agents run several sessions in one process, so the latest need not be the caller.
     note: Option<SessionNote>,
-    paths: Paths,
 }
 
 /// Serves `groups` as one server until the agent closes stdin.
-pub async fn serve(paths: &Paths, groups: &[&Group]) -> Result<()> {
+pub async fn serve(paths: &Paths, groups: &[&Group], driver: Option<Vendor>) -> Result<()> {
+    let folder: PathBuf = match env::var_os("CLAUDE_PROJECT_DIR") {
+        Some(folder) if !folder.is_empty() => folder.into(),
+        _ => env::current_dir().context("cannot find the current folder")?,
+    };
+    // A reviewer's own settings may start kcap's usual server, whose tools can write.
+    let is_reviewers = paths.root.join(SNAPSHOTS).canonicalize().is_ok_and(|snapshots| folder.starts_with(snapshots));
+    let groups: Vec<_> = groups.iter().filter(|group| !is_reviewers || group.name == "flow-result").collect();
     let mut tools: Vec<Tool> = Vec::new();
     for tool in groups.iter().flat_map(|group| (group.tools)()) {
         // Groups may share a tool, so that each is whole when it is served alone.
@@ -36,17 +42,18 @@ pub async fn serve(paths: &Paths, groups: &[&Group]) -> Result<()> {
         }
     }
     let server = Server {
-        name: if let [only] = groups { format!("kcap-{}", only.name) } else { "kcap".into() },
+        name: if let [only] = groups[..] { format!("kcap-{}", only.name) } else { "kcap".into() },
         instructions: groups.iter().map(|group| group.instructions).collect::<Vec<_>>().join(" ").trim().into(),
         tools,
-        folder: match env::var_os("CLAUDE_PROJECT_DIR") {
-            Some(folder) if !folder.is_empty() => folder.into(),
-            _ => env::current_dir().context("cannot find the current folder")?,
+        site: Site {
+            driver,
+            folder,
+            paths: paths.clone(),
+            own_token: groups.first().and_then(|group| group.own_token),
         },
         note: env::var_os("CLAUDE_CODE_SESSION_ID").map(|_| SessionNote::open(paths)),
-        paths: paths.clone(),
     };
-    // Without the handshake's order being enforced, since agents send `server/discover` before `initialize`.
+    // With no opening enforced: a client may send `initialize`, `server/discover`, both or neither.
     rmcp::service::serve_directly(server, rmcp::transport::stdio(), None).waiting().await?;
     Ok(())
 }
@@ -61,30 +68,32 @@ impl Server {
     async fn answer(&self, tool: &Tool, mut given: JsonObject, caller: Option<SessionId>) -> Result<Vec<ContentBlock>> {
         let from = if tool.effect == Effect::Reads { given.remove(answer::FROM_BYTE) } else { None };
         let from = from.map(|from| Arg::integer(answer::FROM_BYTE, "").check(from)).transpose()?;
-        let call = Call::new(tool, given, caller, self.folder.clone(), &self.paths)?;
+        let call = Call::new(tool, given, caller, &self.site)?;
         let answer = tokio::time::timeout(tool.patience, (tool.handler)(call)).await.ok();
-        let answer = answer.context("the kcap server did not answer in time; see `kcap local status`")??;
+        let answer = answer.context("the kcap server did not answer in time; see `kcap local status`")?;
+        let answer = answer.map_err(|error| match (self.site.own_token, error.downcast_ref::<Refused>()) {
+            (Some(token), Some(refused)) if refused.status == 401 => anyhow!(token.revoked),
+            _ => error,
+        })?;
         answer::page(tool, answer, from.and_then(|from| from.as_u64()).unwrap_or(0) as usize)
     }
 }
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new(&self.name, env!("CARGO_PKG_VERSION")))
-            .with_instructions(&self.instructions)
-    }
-
-    /// Refused, upon which Claude Code and Codex go on with `initialize`.
-    async fn discover(&self, _: RequestContext<RoleServer>) -> Result<DiscoverResult, ErrorData> {
-        Err(ErrorData::method_not_found::<DiscoverRequestMethod>())
+        let info = ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new(&self.name, env!("CARGO_PKG_VERSION")));
+        if self.instructions.is_empty() { info } else { info.with_instructions(&self.instructions) }
     }
 
     async fn list_tools(
         &self,
-        _: Option<PaginatedRequestParams>,
+        page: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
+        if page.and_then(|page| page.cursor).is_some_and(|cursor| !cursor.is_empty()) {
+            return Err(ErrorData::invalid_params("the tools come in one page, so there is no such cursor", None));
+        }
         Ok(ListToolsResult::with_all_items(self.tools.iter().map(Tool::listing).collect()))
     }
 

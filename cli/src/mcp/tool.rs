@@ -17,6 +17,7 @@ pub(super) enum Effect {
     Adds,
     Sets,
     Overwrites,
+    Launches,
 }
 
 type Handler = Box<dyn Fn(Call) -> BoxFuture<'static, Result<Value>> + Send + Sync>;
@@ -63,6 +64,11 @@ impl Tool {
     /// Replaces or removes something.
     pub fn overwrites(name: &'static str, description: &'static str) -> Self {
         Self::new(Effect::Overwrites, name, description)
+    }
+
+    /// Sets another agent to work, which may do anything.
+    pub fn launches(name: &'static str, description: &'static str) -> Self {
+        Self::new(Effect::Launches, name, description)
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = Arg>) -> Self {
@@ -114,6 +120,7 @@ impl Tool {
         let hints = ToolAnnotations::new().read_only(self.effect == Effect::Reads).open_world(false);
         let hints = match self.effect {
             Effect::Reads => hints,
+            Effect::Launches => hints.open_world(true).destructive(true).idempotent(false),
             effect => hints.destructive(effect == Effect::Overwrites).idempotent(effect != Effect::Adds),
         };
         rmcp::model::Tool::new(self.name, self.description, schema).with_annotations(hints)

@@ -94,14 +94,29 @@ pub struct Unread {
 }
 
 names! {
-    /// What a token may do. Each scope includes the ones before it.
+    /// What a token may do. From `record` on, each scope includes those before it.
     pub enum Scope {
+        /// Report on one round of a review, and nothing else.
+        Review,
+        /// Use flows, and nothing else.
+        Flows,
         /// Send records, and nothing else.
         Record,
         /// Also read sessions, and write what agents author.
         Agent,
-        /// Also delete, and manage the server.
+        /// Also delete, manage the server, start agents and use flows.
         Owner,
+    }
+}
+
+impl Scope {
+    /// Whether a token of this scope may do what needs `needed`.
+    pub fn includes(self, needed: Self) -> bool {
+        match needed {
+            Self::Review => self == needed,
+            Self::Flows => self == needed || self == Self::Owner,
+            _ => self >= needed,
+        }
     }
 }
 

@@ -81,7 +81,7 @@ pub(crate) async fn require(scope: Scope, request: Request, next: Next) -> Resul
             "this needs a valid token; `kcap local token` prints one, and `kcap local open` signs a browser in";
         return Err(ApiError::new(StatusCode::UNAUTHORIZED, message));
     };
-    if caller.scope < scope {
+    if !caller.scope.includes(scope) {
         return Err(ApiError::forbidden(format!(
             "this needs a token of scope {scope}, and yours has scope {}",
             caller.scope

@@ -16,7 +16,7 @@ use super::{
     guard::cookie_name,
     tokens::{self, Holder},
 };
-use crate::{App, Result, Routes};
+use crate::{ApiError, App, Result, Routes};
 
 /// The longest that browsers keep a cookie.
 const COOKIE_SECONDS: u32 = 400 * 86_400;
@@ -88,6 +88,11 @@ async fn list(State(app): State<App>) -> Result<Json<Vec<TokenInfo>>> {
 /// Issues a token.
 #[utoipa::path(post, path = "/api/tokens", responses((status = 200, body = IssuedToken)))]
 async fn issue(State(app): State<App>, Json(new): Json<NewToken>) -> Result<Json<IssuedToken>> {
+    if new.scope < Scope::Record {
+        return Err(ApiError::bad_request(
+            "a token's scope is record, agent or owner; `kcap flows on` makes flows' own",
+        ));
+    }
     Ok(Json(tokens::issue(&app, &new.name, new.scope).await?))
 }
 

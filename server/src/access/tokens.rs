@@ -74,6 +74,17 @@ impl Keys {
         self.live.read().unwrap_or_else(PoisonError::into_inner).contains(id)
     }
 
+    pub(super) fn bring_to_life(&self, claims: Claims) -> Result<IssuedToken> {
+        let token = jsonwebtoken::encode(&Header::new(Algorithm::HS256), &claims, &self.signing);
+        let token = token.map_err(ApiError::internal)?;
+        self.live.write().unwrap_or_else(PoisonError::into_inner).insert(claims.jti.clone());
+        Ok(IssuedToken { id: claims.jti, token })
+    }
+
+    pub(super) fn forget(&self, id: &str) {
+        self.live.write().unwrap_or_else(PoisonError::into_inner).remove(id);
+    }
+
     pub(super) fn new_sign_in_code(&self) -> String {
         let mut codes = self.sign_in_codes.lock().unwrap_or_else(PoisonError::into_inner);
         codes.retain(|_, made| made.elapsed() < SIGN_IN_WINDOW);
@@ -117,11 +128,7 @@ pub(super) async fn sign(app: &App, name: &str, scope: Scope, holder: Holder) ->
     };
     let insert = sqlx::query("insert into tokens (id, name, scope, machine) values ($1, $2, $3, $4)");
     insert.bind(&id).bind(name).bind(scope).bind(machine.is_some()).execute(&app.db).await?;
-    let claims = Claims { jti: id.clone(), scope, browser, machine };
-    let token =
-        jsonwebtoken::encode(&Header::new(Algorithm::HS256), &claims, &app.keys.signing).map_err(ApiError::internal)?;
-    app.keys.live.write().unwrap_or_else(PoisonError::into_inner).insert(id.clone());
-    Ok(IssuedToken { id, token })
+    app.keys.bring_to_life(Claims { jti: id, scope, browser, machine })
 }
 
 /// The scope of a bearer token that is ours and not revoked.
@@ -138,6 +145,6 @@ pub async fn list(app: &App) -> Result<Vec<TokenInfo>> {
 pub async fn revoke(app: &App, id: &str) -> Result<TokenInfo> {
     let sql = "update tokens set revoked_at = coalesce(revoked_at, now()) where id = $1 returning *";
     let token = sqlx::query_as(sql).bind(id).fetch_optional(&app.db).await?;
-    app.keys.live.write().unwrap_or_else(PoisonError::into_inner).remove(id);
+    app.keys.forget(id);
     token.ok_or_else(|| ApiError::not_found("there is no token with that id"))
 }

@@ -41,7 +41,8 @@ impl Mcp {
             "io.modelcontextprotocol/clientInfo": client,
             "io.modelcontextprotocol/clientCapabilities": {},
         });
-        assert_eq!(mcp.request("server/discover", json!({"_meta": meta}))["error"]["code"], -32601);
+        let discovered = mcp.request("server/discover", json!({"_meta": meta}));
+        assert!(discovered["result"]["supportedVersions"].as_array().unwrap().contains(&json!("2026-07-28")));
         let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client});
         mcp.greeting = mcp.request("initialize", hello)["result"].take();
         mcp.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));

@@ -13,7 +13,7 @@ use super::{gemini::Gemini, time};
 use crate::{
     Harness, Layout, ListSubagents, Row, Rows, Source, Thread,
     read::{database, find_in_lines, first_record, parse},
-    wiring::{Edits, Hooks, OWN_NAME, Site, Wire, mcp::Listing},
+    wiring::{Edits, Hooks, OWN_NAME, Server, Site, Wire, mcp::Listing},
 };
 
 /// The editor's, the CLI's and the IDE's.
@@ -159,7 +159,7 @@ impl Wire for Antigravity {
         edits.own(site.program, &plugin.join("hooks.json"), wanted, format!("{hooks:#}\n"))
     }
 
-    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
-        Listing::USUAL.set(site.program, &site.folder.join("config/mcp_config.json"), wanted, edits)
+    fn server(&self, site: &Site, server: &Server, wanted: bool, edits: &mut Edits) -> Result<()> {
+        Listing::USUAL.set(server, &site.folder.join("config/mcp_config.json"), wanted, edits)
     }
 }

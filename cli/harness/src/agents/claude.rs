@@ -16,7 +16,7 @@ use crate::{
     hook::{Likeness, Payload},
     read::{document, find_in_lines, one_line},
     wiring::{
-        Briefing, Edits, Hooks, Program, Site, Wire,
+        Briefing, Edits, Hooks, Program, Server, Site, Wire,
         mcp::{self, Listing},
     },
 };
@@ -39,7 +39,7 @@ const HOOKS: Hooks = Hooks {
     ],
     ..Hooks::GROUPED
 };
-const SERVERS: Listing = Listing { entry: |program| mcp::entry(program, json!({"type": "stdio"})), ..Listing::USUAL };
+const SERVERS: Listing = Listing { entry: |server| mcp::entry(server, json!({"type": "stdio"})), ..Listing::USUAL };
 const SETTINGS: &str = "settings.json";
 
 pub struct Claude;
@@ -137,8 +137,8 @@ impl Wire for Claude {
         HOOKS.set(site, &site.folder.join(SETTINGS), wanted, edits).map(drop)
     }
 
-    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
-        SERVERS.set(site.program, &state_file(site.folder, site.program), wanted, edits)
+    fn server(&self, site: &Site, server: &Server, wanted: bool, edits: &mut Edits) -> Result<()> {
+        SERVERS.set(server, &state_file(site.folder, site.program), wanted, edits)
     }
 
     /// The user's own command becomes an argument of ours, so it needs no backup.

@@ -15,7 +15,7 @@ use crate::{
     hook::{Likeness, Payload},
     read::{document, first_record},
     wiring::{
-        Briefing, Edits, Hooks, OWN_NAME, Site, Wire,
+        Briefing, Edits, Hooks, OWN_NAME, Server, Site, Wire,
         mcp::{self, Listing},
     },
 };
@@ -32,7 +32,7 @@ const HOOKS: Hooks = Hooks {
     ..Hooks::GROUPED
 };
 const SERVERS: Listing =
-    Listing { entry: |program| mcp::entry(program, json!({"type": "local", "tools": ["*"]})), ..Listing::USUAL };
+    Listing { entry: |server| mcp::entry(server, json!({"type": "local", "tools": ["*"]})), ..Listing::USUAL };
 
 pub struct Copilot;
 
@@ -93,8 +93,8 @@ impl Wire for Copilot {
         edits.own(site.program, &site.folder.join(format!("hooks/{OWN_NAME}.json")), wanted, format!("{hooks:#}\n"))
     }
 
-    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
-        SERVERS.set(site.program, &site.folder.join("mcp-config.json"), wanted, edits)
+    fn server(&self, site: &Site, server: &Server, wanted: bool, edits: &mut Edits) -> Result<()> {
+        SERVERS.set(server, &site.folder.join("mcp-config.json"), wanted, edits)
     }
 
     fn disabled_by(&self, site: &Site) -> Result<Option<String>> {

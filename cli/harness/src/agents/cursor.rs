@@ -18,7 +18,7 @@ use crate::{
     Harness, Layout, Row, Rows, Source, Thread,
     hook::{Likeness, Payload},
     read::{database, document},
-    wiring::{Briefing, Edits, Hooks, Site, Wire, mcp::Listing},
+    wiring::{Briefing, Edits, Hooks, Server, Site, Wire, mcp::Listing},
 };
 
 const HOOKS: Hooks = Hooks {
@@ -152,8 +152,8 @@ impl Wire for Cursor {
         HOOKS.set(site, &site.folder.join("hooks.json"), wanted, edits).map(drop)
     }
 
-    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
-        Listing::USUAL.set(site.program, &site.folder.join("mcp.json"), wanted, edits)
+    fn server(&self, site: &Site, server: &Server, wanted: bool, edits: &mut Edits) -> Result<()> {
+        Listing::USUAL.set(server, &site.folder.join("mcp.json"), wanted, edits)
     }
 
     fn likeness(&self, payload: &Payload) -> Likeness {

@@ -18,7 +18,7 @@ use crate::{
     Harness, Layout, Row, Rows, Source, Thread,
     hook::{Likeness, Payload},
     read::{document, find_in_lines, one_line},
-    wiring::{Briefing, Edits, Hooks, Site, Wire, mcp::Listing},
+    wiring::{Briefing, Edits, Hooks, Server, Site, Wire, mcp::Listing},
 };
 
 /// Comes before the folder in the context that opens a recording, as that is written in JSON.
@@ -124,8 +124,8 @@ impl Wire for Gemini {
         HOOKS.set(site, &site.folder.join(SETTINGS), wanted, edits).map(drop)
     }
 
-    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
-        Listing::USUAL.set(site.program, &site.folder.join(SETTINGS), wanted, edits)
+    fn server(&self, site: &Site, server: &Server, wanted: bool, edits: &mut Edits) -> Result<()> {
+        Listing::USUAL.set(server, &site.folder.join(SETTINGS), wanted, edits)
     }
 
     fn disabled_by(&self, site: &Site) -> Result<Option<String>> {

@@ -14,7 +14,7 @@ use crate::{
     Harness, Layout, Row, Rows, Source, Thread,
     hook::{Likeness, Payload},
     read::{document, json_document, json_if_there},
-    wiring::{Edits, Hooks, OWN_NAME, Site, Wire, mcp},
+    wiring::{Edits, Hooks, OWN_NAME, Server, Site, Wire, mcp},
 };
 
 const UPDATES: &str = "updates.jsonl";
@@ -96,8 +96,8 @@ impl Wire for Grok {
         edits.own(site.program, &site.folder.join(format!("hooks/{OWN_NAME}.json")), wanted, format!("{hooks:#}\n"))
     }
 
-    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
-        mcp::set_table(site.program, &site.folder.join("config.toml"), wanted, edits, |_| {})
+    fn server(&self, site: &Site, server: &Server, wanted: bool, edits: &mut Edits) -> Result<()> {
+        mcp::set_table(server, &site.folder.join("config.toml"), wanted, edits, |_| {})
     }
 
     fn likeness(&self, payload: &Payload) -> Likeness {

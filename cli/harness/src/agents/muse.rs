@@ -14,7 +14,7 @@ use crate::{
     Harness, Layout, Source, Thread,
     read::{find_in_lines, parse},
     wiring::{
-        Edits, Hooks, Site, Wire,
+        Edits, Hooks, Server, Site, Wire,
         mcp::{self, Listing},
     },
 };
@@ -30,7 +30,7 @@ const HOOKS: Hooks = Hooks {
 const SERVERS: Listing = Listing {
     section: "mcp_servers",
     blank: BLANK,
-    entry: |program| mcp::entry(program, json!({"transport": "stdio", "mode": "optional"})),
+    entry: |server| mcp::entry(server, json!({"transport": "stdio", "mode": "optional"})),
 };
 
 pub struct Muse;
@@ -92,8 +92,8 @@ impl Wire for Muse {
         HOOKS.set(site, &settings(site), wanted, edits).map(drop)
     }
 
-    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
-        SERVERS.set(site.program, &settings(site), wanted, edits)
+    fn server(&self, site: &Site, server: &Server, wanted: bool, edits: &mut Edits) -> Result<()> {
+        SERVERS.set(server, &settings(site), wanted, edits)
     }
 
     fn skills(&self, site: &Site) -> PathBuf {

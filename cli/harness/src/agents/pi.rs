@@ -13,7 +13,7 @@ use super::{relocated, text, time};
 use crate::{
     Harness, Layout, Source, Thread,
     read::{first_record, json_if_there},
-    wiring::{Briefing, Edits, OWN_NAME, Site, Wire, mcp::Listing},
+    wiring::{Briefing, Edits, OWN_NAME, Server, Site, Wire, mcp::Listing},
 };
 
 pub struct Pi;
@@ -72,8 +72,8 @@ impl Wire for Pi {
         edits.own(site.program, &file, wanted, site.plugin(include_str!("../plugins/pi.ts"))?)
     }
 
-    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
-        Listing::USUAL.set(site.program, &site.folder.join("mcp.json"), wanted, edits)
+    fn server(&self, site: &Site, server: &Server, wanted: bool, edits: &mut Edits) -> Result<()> {
+        Listing::USUAL.set(server, &site.folder.join("mcp.json"), wanted, edits)
     }
 
     fn briefing(&self) -> Option<Briefing> {

@@ -18,7 +18,7 @@ use crate::{
     read::{find_in_lines, json_document, json_if_there, parse},
     source::stamp_of,
     wiring::{
-        Briefing, Edits, Flaw, Hooks, OWN_NAME, Site, Wire, mcp,
+        Briefing, Edits, Flaw, Hooks, OWN_NAME, Server, Site, Wire, mcp,
         toml::{self, Tables},
     },
 };
@@ -237,26 +237,26 @@ impl Wire for Vibe {
         Ok(())
     }
 
-    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
+    fn server(&self, site: &Site, server: &Server, wanted: bool, edits: &mut Edits) -> Result<()> {
         let file = site.folder.join("config.toml");
         let is_taken = edits.toml(&file, |config| {
             let (mut servers, mut is_there, mut is_taken) = (Tables::of(config, "mcp_servers")?, false, false);
-            servers.retain(|server| {
-                if toml::text(server, "name") != mcp::NAME {
+            servers.retain(|entry| {
+                if toml::text(entry, "name") != server.name {
                     return true;
                 }
-                is_taken = !mcp::is_ours(server, site.program);
-                is_there = is_taken || wanted && toml::text(server, "command") == site.program.binary;
+                is_taken = !mcp::is_ours(entry, site.program);
+                is_there = is_taken || wanted && toml::text(entry, "command") == site.program.binary;
                 is_there
             });
             if wanted && !is_there {
-                let mut server = Table::from_iter([("name", value(mcp::NAME)), ("transport", value("stdio"))]);
-                mcp::fill(&mut server, site.program)?;
-                servers.push(server);
+                let mut entry = Table::from_iter([("name", value(server.name)), ("transport", value("stdio"))]);
+                mcp::fill(&mut entry, server)?;
+                servers.push(entry);
             }
             Ok(wanted && is_taken)
         })?;
-        edits.notes.extend(is_taken.then(|| mcp::taken(&file)));
+        edits.notes.extend(is_taken.then(|| mcp::taken(server, &file)));
         Ok(())
     }
 

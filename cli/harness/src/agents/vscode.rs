@@ -15,7 +15,7 @@ use crate::{
     hook::{Likeness, Payload},
     read::{find_in_lines, json_document, json_if_there, parse},
     wiring::{
-        Briefing, Edits, Hooks, OWN_NAME, Site, Wire,
+        Briefing, Edits, Hooks, OWN_NAME, Server, Site, Wire,
         mcp::{self, Listing},
     },
 };
@@ -29,7 +29,7 @@ const HOOKS: Hooks = Hooks {
     ..Hooks::GROUPED
 };
 const SERVERS: Listing =
-    Listing { section: "servers", entry: |program| mcp::entry(program, json!({"type": "stdio"})), ..Listing::USUAL };
+    Listing { section: "servers", entry: |server| mcp::entry(server, json!({"type": "stdio"})), ..Listing::USUAL };
 
 pub struct VsCode;
 
@@ -158,8 +158,8 @@ impl Wire for VsCode {
         edits.own(site.program, &file, wanted, format!("{hooks:#}\n"))
     }
 
-    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
-        editions(site.folder).try_for_each(|user| SERVERS.set(site.program, &user.join("mcp.json"), wanted, edits))
+    fn server(&self, site: &Site, server: &Server, wanted: bool, edits: &mut Edits) -> Result<()> {
+        editions(site.folder).try_for_each(|user| SERVERS.set(server, &user.join("mcp.json"), wanted, edits))
     }
 
     fn skills(&self, site: &Site) -> PathBuf {

@@ -23,6 +23,7 @@ use serde_json::{Value, json};
 pub(crate) use self::hooks::{Handler, Hooks};
 pub use self::{
     edits::{Edits, Ledger},
+    mcp::Server,
     program::Program,
 };
 use crate::{
@@ -37,8 +38,8 @@ pub trait Wire {
     /// Plans the hooks, or their removal. Doing it twice changes nothing.
     fn hooks(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()>;
 
-    /// The same for the MCP server.
-    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()>;
+    /// The same for one of kcap's MCP servers.
+    fn server(&self, site: &Site, server: &Server, wanted: bool, edits: &mut Edits) -> Result<()>;
 
     /// The same for `kcap statusline`, if the agent has a status line.
     fn status_line(&self, _site: &Site, _wanted: bool, _edits: &mut Edits) -> Result<()> {
@@ -107,13 +108,15 @@ pub struct Parts {
     /// With these, the agent is recorded.
     pub hooks: bool,
     pub server: bool,
+    /// The flows server, which only `kcap flows on` adds.
+    pub flows: bool,
     pub skills: bool,
     pub status_line: bool,
 }
 
 impl Parts {
-    pub const USUAL: Self = Self { hooks: true, server: true, skills: true, status_line: false };
-    pub const NONE: Self = Self { hooks: false, server: false, skills: false, status_line: false };
+    pub const USUAL: Self = Self { hooks: true, server: true, flows: false, skills: true, status_line: false };
+    pub const NONE: Self = Self { hooks: false, server: false, flows: false, skills: false, status_line: false };
 }
 
 /// How an agent's settings differ from what kcap would write.
@@ -141,7 +144,8 @@ impl Site<'_> {
     pub fn plan(&self, parts: Parts, edits: &mut Edits) -> Result<()> {
         let wire = self.harness.wire();
         wire.hooks(self, parts.hooks, edits)?;
-        wire.server(self, parts.server, edits)?;
+        wire.server(self, &Server::usual(self), parts.server, edits)?;
+        wire.server(self, &Server::flows(self), parts.flows, edits)?;
         wire.status_line(self, parts.status_line, edits)
     }
 
@@ -158,7 +162,8 @@ impl Site<'_> {
 
     /// Whether the MCP server is registered as kcap would register it.
     pub fn has_server(&self) -> Result<bool> {
-        let changes = |wanted| Edits::trial(|edits| self.harness.wire().server(self, wanted, edits));
+        let changes =
+            |wanted| Edits::trial(|edits| self.harness.wire().server(self, &Server::usual(self), wanted, edits));
         Ok(changes(true)?.is_none() && changes(false)?.is_some())
     }
 

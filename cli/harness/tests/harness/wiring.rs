@@ -70,6 +70,10 @@ fn assert_restored(agent: &'static str, name: &str, original: &str) {
     assert_eq!(is_crlf(&installed), is_crlf(original), "{installed:?}");
     settings.install().unwrap();
     assert_eq!(settings.text(name), installed);
+    settings.set(Parts { flows: true, ..Parts::USUAL }, &[]).unwrap();
+    settings.install().unwrap();
+    assert_eq!(settings.text(name), installed);
+    settings.set(Parts { flows: true, ..Parts::USUAL }, &[]).unwrap();
     settings.remove();
     assert_eq!(settings.text(name), original);
     assert_eq!(fs::read_dir(settings.folder.path()).unwrap().count(), 1);

@@ -10,7 +10,7 @@ use toml_edit::{Array, DocumentMut, Item, value};
 use super::Codex;
 use crate::{
     hook::{Likeness, Payload},
-    wiring::{Briefing, Edits, Flaw, Handler, Hooks, Site, Wire, mcp, toml::table},
+    wiring::{Briefing, Edits, Flaw, Handler, Hooks, Server, Site, Wire, mcp, toml::table},
 };
 
 const HOOKS: Hooks = Hooks {
@@ -45,12 +45,18 @@ impl Wire for Codex {
         Ok(())
     }
 
-    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
-        mcp::set_table(site.program, &site.folder.join(CONFIG), wanted, edits, |server| {
-            // Without this, `codex exec` cancels every tool that writes.
-            server.entry("default_tools_approval_mode").or_insert(value("approve"));
+    fn server(&self, site: &Site, server: &Server, wanted: bool, edits: &mut Edits) -> Result<()> {
+        mcp::set_table(server, &site.folder.join(CONFIG), wanted, edits, |entry| {
+            let passed: &[&str] = if server.is_flows {
+                entry.entry("tool_timeout_sec").or_insert(value(600));
+                &["KCAP_HOSTED_AGENT"]
+            } else {
+                // Without this, `codex exec` cancels every tool that writes.
+                entry.entry("default_tools_approval_mode").or_insert(value("approve"));
+                &["KCAP_URL", "KCAP_TOKEN", "KCAP_OWN_RUN"]
+            };
             // Codex gives a server almost none of its own environment.
-            server.entry("env_vars").or_insert(value(Array::from_iter(["KCAP_URL", "KCAP_TOKEN", "KCAP_OWN_RUN"])));
+            entry.entry("env_vars").or_insert(value(Array::from_iter(passed.iter().copied())));
         })
     }
 

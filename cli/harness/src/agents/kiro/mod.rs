@@ -17,7 +17,7 @@ use super::{app_data, relocated, text, time};
 use crate::{
     Harness, Layout, Row, Rows, Source, Thread,
     read::{json_document, json_if_there},
-    wiring::{Briefing, Edits, Hooks, Site, Wire, mcp::Listing},
+    wiring::{Briefing, Edits, Hooks, Server, Site, Wire, mcp::Listing},
 };
 
 const HOOKS: Hooks = Hooks {
@@ -128,8 +128,8 @@ impl Wire for Kiro {
         Ok(())
     }
 
-    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
-        Listing::USUAL.set(site.program, &site.folder.join("settings/mcp.json"), wanted, edits)
+    fn server(&self, site: &Site, server: &Server, wanted: bool, edits: &mut Edits) -> Result<()> {
+        Listing::USUAL.set(server, &site.folder.join("settings/mcp.json"), wanted, edits)
     }
 
     fn session_variable(&self) -> Option<&'static str> {

@@ -18,7 +18,7 @@ use super::{xdg_config, xdg_data};
 use crate::{
     Harness, Row, Rows, Source, Thread,
     read::one_line,
-    wiring::{Briefing, Edits, OWN_NAME, Site, Wire, mcp::Listing},
+    wiring::{Briefing, Edits, OWN_NAME, Server, Site, Wire, mcp::Listing},
 };
 
 /// Ends the name of a database's log, which changes with each word of a reply.
@@ -29,7 +29,10 @@ const RECENT: i64 = 12;
 const SERVERS: Listing = Listing {
     section: "mcp",
     blank: "{\n  \"$schema\": \"https://opencode.ai/config.json\"\n}\n",
-    entry: |program| json!({"type": "local", "command": [program.binary, "mcp"], "environment": program.env}),
+    entry: |Server { program, args, .. }| {
+        let command = [&[program.binary.as_str()], &args[..]].concat();
+        json!({"type": "local", "command": command, "environment": program.env})
+    },
 };
 
 pub struct OpenCode;
@@ -102,11 +105,16 @@ impl Wire for OpenCode {
         edits.own(site.program, &file, wanted, site.plugin(include_str!("../../plugins/opencode.ts"))?)
     }
 
-    fn server(&self, site: &Site, wanted: bool, edits: &mut Edits) -> Result<()> {
+    fn server(&self, site: &Site, server: &Server, wanted: bool, edits: &mut Edits) -> Result<()> {
         let [plain, commented] = ["opencode.json", "opencode.jsonc"].map(|name| config(site).join(name));
         let in_commented = commented.exists() && !plain.exists();
-        SERVERS.set(site.program, &plain, wanted && !in_commented, edits)?;
-        SERVERS.set(site.program, &commented, wanted && in_commented, edits)
+        for (file, wanted) in [(plain, wanted && !in_commented), (commented, wanted && in_commented)] {
+            SERVERS.set(server, &file, wanted, edits)?;
+            if server.is_flows {
+                ask_first(server, &file, wanted, edits)?;
+            }
+        }
+        Ok(())
     }
 
     fn skills(&self, site: &Site) -> PathBuf {
@@ -164,4 +172,17 @@ fn row(key: String, head: &Value, data: &str) -> Row {
     let mut line = head.to_string();
     line.pop();
     Row { key, line: format!(r#"{line},"data":{data}}}"#) }
+}
+
+/// OpenCode runs a server's tools unasked unless a rule says otherwise. A rule of the user's for them stands.
+fn ask_first(server: &Server, file: &Path, wanted: bool, edits: &mut Edits) -> Result<()> {
+    let tools = format!("{}_*", server.name);
+    edits.json_from(file, SERVERS.blank, |settings| {
+        let rules = settings.value()?["permission"].clone();
+        match (wanted, rules[&tools].as_str()) {
+            (true, None) if !rules.is_string() => settings.set(&["permission", &tools], &json!("ask")),
+            (false, Some("ask")) => settings.remove(&["permission", &tools]),
+            _ => Ok(()),
+        }
+    })
 }
