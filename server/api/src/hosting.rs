@@ -109,7 +109,7 @@ pub struct Hosted {
     pub worktree: Option<Worktree>,
     pub role: Role,
     pub state: HostedState,
-    /// Why it failed or was interrupted, and what to do.
+    /// Why it or its last turn failed or was interrupted, and what to do.
     pub reason: Option<String>,
     pub resumable: bool,
     /// What it waits for, oldest first.

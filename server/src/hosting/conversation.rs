@@ -139,6 +139,7 @@ impl<'a> Conversation<'a> {
         };
         self.updates.begin_turn(self.journal);
         self.journal.check_rules();
+        self.journal.row.reason = None;
         if !std::mem::replace(&mut self.has_begun, true) {
             self.journal.push(Entry::Started { cwd: self.journal.row.cwd.clone(), resumed: self.journal.next() > 0 });
             for problem in permission::policies(self.journal).problems {
@@ -252,6 +253,7 @@ impl<'a> Conversation<'a> {
         }
         let model = self.journal.row.settings.iter().find(|setting| setting.id == settings::MODEL);
         let model = model.map(|setting| setting.value.clone());
+        self.journal.row.reason.clone_from(&reason);
         self.journal.push(Entry::TurnEnded { message_id: turn.message, end, reason, model, usage });
     }
 }

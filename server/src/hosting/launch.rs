@@ -90,7 +90,8 @@ fn folder(typed: &str) -> Result<PathBuf> {
     let path = Path::new(typed).strip_prefix("~").map_or_else(|_| typed.into(), |below| home().join(below));
     let found = Some(path).filter(|path| path.is_absolute()).and_then(|path| path.canonicalize().ok());
     found.filter(|path| path.is_dir() && path.to_str().is_some()).ok_or_else(|| {
-        ApiError::bad_request(format!("{:?} is not the absolute path of a folder on the server", one_line(typed, 200)))
+        let advice = if typed.starts_with(['/', '~']) { "" } else { "; give its absolute path" };
+        ApiError::bad_request(format!("there is no folder {:?}{advice}", one_line(typed, 200)))
     })
 }
 

@@ -84,11 +84,17 @@ impl Updates {
     }
 
     fn write(&mut self, journal: &mut Journal, thought: bool, chunk: acp::ContentChunk) {
+        let text = calls::text_of(&chunk.content);
+        // Copilot sends its own notices as whole chunks of the reply.
+        let is_notice = ["Info: ", "Warning: ", "Error: "].iter().any(|mark| text.starts_with(mark));
+        if is_notice && !thought && self.draft.is_none() && journal.row.agent.as_str() == "copilot" {
+            return journal.push(Entry::Notice { text });
+        }
         if self.draft.as_ref().is_some_and(|(draft, id)| draft.thought != thought || *id != chunk.message_id) {
             self.seal(journal);
         }
         let (draft, _) = self.draft.get_or_insert_with(|| (Draft { thought, text: String::new() }, chunk.message_id));
-        draft.text.push_str(&calls::text_of(&chunk.content));
+        draft.text.push_str(&text);
     }
 
     /// Turns the draft into an item.

@@ -9,9 +9,13 @@ use std::{
 };
 
 use kcap_api::{HostedId, hosting::Worktree, text::counted};
+use tokio::sync::Mutex;
 
 use super::git;
 use crate::{ApiError, Result, provenance::Checkout};
+
+/// Held while the folder of worktrees is made or removed.
+static LAYOUT: Mutex<()> = Mutex::const_new(());
 
 /// Also returns the place in it that corresponds to `folder`.
 pub(super) async fn create(folder: &Path, id: &HostedId) -> Result<(PathBuf, Worktree)> {
@@ -19,6 +23,7 @@ pub(super) async fn create(folder: &Path, id: &HostedId) -> Result<(PathBuf, Wor
     let checkout =
         Checkout::around(folder).ok_or_else(|| refuse("is not in a git repository, so it can have no worktree"))?;
     let base = checkout.resolve("HEAD").await?.ok_or_else(|| refuse("has no commit to start a worktree from"))?;
+    let _layout = LAYOUT.lock().await;
     let (origin, mut home) = (&checkout.root, checkout.root.clone());
     for name in [".kcap", "worktrees"] {
         home.push(name);
@@ -77,7 +82,7 @@ pub(super) async fn ensure_nothing_to_lose(worktree: &Worktree) -> Result<()> {
     }
     let (path, losses) = (&worktree.path, losses.join(" and "));
     Err(ApiError::conflict(format!(
-        "{path} holds {losses}; merge the branch {branch}, or discard the work with --force"
+        "{path} holds {losses}; commit and merge the work on {branch}, or discard it with --force"
     )))
 }
 
@@ -96,6 +101,12 @@ pub(super) async fn remove(worktree: &Worktree, force: bool) -> Result<()> {
     if has_branch(worktree).await {
         // It stays if the user has it checked out elsewhere.
         let _ = git::run(origin, &["branch", "--delete", "--force", "--", &worktree.branch]).await;
+    }
+    let (_layout, home) = (LAYOUT.lock().await, origin.join(".kcap/worktrees"));
+    if fs::read_dir(&home)
+        .is_ok_and(|mut left| left.all(|entry| entry.is_ok_and(|entry| entry.file_name() == ".gitignore")))
+    {
+        let _ = (fs::remove_file(home.join(".gitignore")), fs::remove_dir(&home), fs::remove_dir(origin.join(".kcap")));
     }
     Ok(())
 }

@@ -107,6 +107,8 @@ def play(verb, rest):
         server, name, arguments = rest.split(" ", 2)
         call = {"title": f"mcp__{server}__{name}", "kind": "other", "rawInput": json.loads(arguments)}
         tool(call, lambda: mcp(server, name, call["rawInput"]))
+    elif verb == "update":
+        send(method="session/update", params={"sessionId": session["id"], "update": json.loads(rest)})
     elif verb == "question":
         colours = [{"const": "red", "title": "Red"}, {"const": "blue", "title": "Blue"}]
         fields = {"colour": {"type": "string", "title": "Colour", "oneOf": colours}, "coats": {"type": "integer"}}
@@ -137,6 +139,8 @@ def turn(id, text):
     for step in steps or [("say", f"You said: {text}")]:
         if not cancelled.is_set():
             play(*step)
+    if "@fail" in text.splitlines():
+        return send(id=id, error={"code": -32000, "message": "Authentication required"})
     usage = {"inputTokens": 100, "outputTokens": 20, "cachedReadTokens": 30, "totalTokens": 150}
     send(id=id, result={"stopReason": "cancelled" if cancelled.is_set() else "end_turn", "usage": usage})
 

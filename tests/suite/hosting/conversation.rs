@@ -130,3 +130,30 @@ fn only_the_owner_hosts_and_not_by_default_on_a_server_that_others_reach() {
     assert_has(&agent.fail("resume", &[]), "switched off");
     assert!(prompts(&kcap).is_empty());
 }
+
+#[test]
+fn a_late_result_finds_its_call_and_a_failed_turn_shows_in_the_list() {
+    let kcap = hosting();
+    let agent = Agent::start(&kcap, &[]);
+    let update = |kind: &str, id: &str, rest: &str| {
+        format!(r#"@update {{"sessionUpdate":"{kind}","toolCallId":"{id}",{rest}}}"#)
+    };
+    agent.turn(&update("tool_call", "1", r#""title":"make all","kind":"execute""#));
+    let done = r#""status":"completed","rawOutput":"built""#;
+    agent.turn(&[update("tool_call_update", "1", done), update("tool_call_update", "2", done)].join("\n"));
+    agent.turn(&update("tool_call", "1", r#""title":"make test","kind":"execute","status":"failed""#));
+    let calls = agent.told("tool", "call");
+    let shown: Vec<_> = calls.iter().map(|call| json!([call["target"], call["status"], call["output"]])).collect();
+    assert_eq!(
+        json!(shown),
+        json!([["make all", "running", ""], ["make all", "done", "built"], ["make test", "failed", ""]])
+    );
+    assert_eq!(agent.recorded("").1["tool_count"], 2);
+
+    agent.fail("send", &["--wait", "@fail"]);
+    let listed = kcap.run(&["agent", "ls"]);
+    [&agent.session[..8], "is not signed in"].into_iter().for_each(|part| assert_has(&listed, part));
+    agent.turn("better");
+    assert_eq!(agent.get("")["reason"], Value::Null);
+    assert_has(&kcap.run(&["agent", "attach"]), "You said: better");
+}

@@ -4,7 +4,8 @@ use std::thread;
 
 use serde_json::json;
 
-use super::{Agent, assert_has, hosting};
+use super::{Agent, assert_has, git, hosting};
+use crate::mcp::client::Mcp;
 
 #[test]
 fn an_ask_waits_for_any_client_and_the_first_answer_wins() {
@@ -69,4 +70,56 @@ rules:
     let decisions = recorded["decisions"].as_array().unwrap();
     assert_eq!(decisions.iter().map(|made| &made["outcome"]).collect::<Vec<_>>(), ["allow", "deny", "ask"]);
     assert_eq!(decisions[0]["target"], "touch allowed");
+}
+
+#[test]
+fn a_read_only_agent_may_run_only_what_is_plainly_a_read_whatever_the_policy_allows() {
+    let reads = [
+        "ls -la src",
+        "cat 'a b.txt' | head -n 5",
+        "git --no-pager log -p",
+        "rg -n pear",
+        "sed -n 1,20p a",
+        "find . -name a",
+    ];
+    let others = [
+        "touch a",
+        "cat a > b",
+        "ls; rm a",
+        "ls | tee a",
+        "ls $(rm a)",
+        "ls # | cat 'a\nrm b\n'",
+        "./ls",
+        "PAGER=rm git log",
+        "git -c core.pager=rm log",
+        "git diff --outp=a",
+        "git grep -nOrm pear",
+        "git stash",
+        "rg --pre rm pear",
+        "sed -n '1w b' a",
+        "sed -n 1p -i a",
+        "find . -delete",
+    ];
+    let kcap = hosting();
+    let rule = r#"{ version: 1, rules: [{ match: { kind: shell, command: "touch *" }, outcome: allow }] }"#;
+    kcap.write(".config/kcap-local/approvals.yaml", rule);
+    let step = |command| format!("@permit {}", json!({ "kind": "execute", "rawInput": { "command": command } }));
+    let script: Vec<_> = reads.iter().chain(&others).map(step).chain(["@question".into()]).collect();
+    let definition = json!({ "version": 1, "instructions": script.join("\n") });
+    kcap.write(".config/kcap-local/flows/code-review.yaml", definition.to_string());
+    kcap.write("repo/a", "pear\n");
+    let repo = kcap.home().join("repo");
+    git(&kcap, &repo, &["init"]);
+    git(&kcap, &repo, &["commit", "--allow-empty", "-m", "Start"]);
+    kcap.run(&["flows", "on"]);
+    let mut driver = Mcp::spawn(kcap.command(&["mcp", "flows", "--driver", "claude"]).current_dir(&repo));
+    driver.blocks("start_flow", json!({ "definition_id": "code-review", "context": "A pear." }), false);
+
+    let reviewer = Agent::of(&kcap, &kcap.get("/api/hosted").1[0]);
+    let answers = reviewer.told("answered", "accepted");
+    let allowed =
+        reads.iter().chain(&others).chain(&["a question"]).zip(&answers).filter(|(_, allowed)| **allowed == true);
+    assert_eq!(allowed.map(|(command, _)| *command).collect::<Vec<_>>(), reads);
+    assert!(answers.len() >= script.len());
+    assert_has(&reviewer.fail("send", &["write it"]), "is a reviewer");
 }

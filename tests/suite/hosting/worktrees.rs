@@ -22,10 +22,11 @@ fn a_worktree_with_work_in_it_is_never_removed_unasked_and_its_repository_runs_n
     }
 
     let start = || Agent::start(&kcap, &["--worktree", "--cwd", "repo/src"]);
-    let (clean, busy, merged, kept) = (start(), start(), start(), start());
+    start().run("rm", &[]);
+    assert!(!repo.join(".kcap").exists());
+    let (busy, merged, kept) = (start(), start(), start());
     assert_eq!(busy.cwd, repo.join(format!(".kcap/worktrees/{}/src", busy.id)));
-    clean.run("rm", &[]);
-    assert!(!clean.cwd.exists());
+
     busy.send("a", "@write --new.txt fresh");
     busy.becomes("waiting");
     busy.run("answer", &["yes"]);

@@ -9,6 +9,7 @@ use crate::{output, show};
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[arg(value_name = "ID")]
     agent: String,
     /// For a permission: yes, no, always or an option's number. For a question: a value for each field, in order
     words: Vec<String>,
@@ -23,6 +24,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, remote: &Remote, json: bool) -> Result<()> {
         let hosted = remote.find(&self.agent).await?;
+        ensure!(!hosted.asks.is_empty(), "{} is not waiting for anything", hosted.id);
         let ask = hosted.asks.iter().find(|ask| self.ask.is_none_or(|id| id == ask.id));
         let ask = ask.with_context(|| format!("{} is not waiting for that answer", hosted.id))?;
         let answer = match (&ask.about, &self.words[..]) {

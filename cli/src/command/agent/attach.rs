@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use console::{Term, style};
 use kcap_api::{
     MessageId,
@@ -31,6 +31,7 @@ use crate::{client::Refused, command::tail::socket::Socket, output, show};
 pub const RECENT: i32 = -60;
 /// Lines that follow each other this closely were pasted, and are one message.
 const PASTE: Duration = Duration::from_millis(25);
+const LONGEST_TYPED_LINE: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
 const KEYS: &str = "Enter sends. Ctrl-C cancels a turn, Ctrl-D leaves the agent running. Also /diff, /set and /stop.";
 
 pub struct Attachment<'a> {
@@ -242,6 +243,8 @@ impl<'a> Attachment<'a> {
     /// Whether to stay. A slash command that is not ours is the agent's.
     async fn typed(&mut self, line: String) -> Result<bool> {
         let id = self.hosted.id.clone();
+        let is_whole = line.lines().all(|line| line.len() < LONGEST_TYPED_LINE);
+        ensure!(is_whole, "not sent: the terminal cuts a line this long; pipe it to `kcap agent send {id} -`");
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             ["/stop"] => {
                 self.hosted = self.post(&["stop"], &json!({})).await?;
@@ -250,6 +253,7 @@ impl<'a> Attachment<'a> {
             ["/diff"] => {
                 list::diff(&self.remote.client.get(&["api", "hosted", id.as_str(), "diff"], &()).await?, false)?
             }
+            ["/help"] => show::note(KEYS),
             ["/set"] => show::print(&list::settings(&self.hosted.settings))?,
             ["/set", setting, ref value @ ..] => {
                 self.post(&["settings"], &SettingChange { id: setting.into(), value: value.join(" ") }).await?;

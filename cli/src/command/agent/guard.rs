@@ -4,7 +4,7 @@
 
 use std::{
     ffi::OsString,
-    fs::{self, File},
+    fs::File,
     io::{self, Read},
     os::{fd::AsFd, unix::process::CommandExt},
     process::{Command, ExitCode, Stdio},
@@ -14,6 +14,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use kcap_runtime::platform;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 
 use crate::{command::block_on, installation::interruption};
@@ -38,8 +39,7 @@ impl Args {
         let _ = process::setsid();
         // The server's own mask would make every file that the agent writes private.
         process::umask(0o022.into());
-        #[cfg(target_os = "linux")]
-        process::set_child_subreaper(Some(process::getpid()))?;
+        platform::adopt_orphans()?;
 
         let mut command = Command::new(&self.program);
         let spawned = command.args(&self.args).process_group(0).stderr(Stdio::piped()).spawn();
@@ -100,15 +100,10 @@ fn watch(agent: Pid) -> Result<mpsc::Receiver<Event>> {
 
 /// Kills this process's children until it has none: each one's own then become its children. Only Linux allows that.
 fn end_descendants() {
-    let own = process::getpid().as_raw_nonzero().to_string();
-    let as_child = |entry: fs::DirEntry| {
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
-        (String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)? == own).then_some(pid)
-    };
     // A child that changed its user cannot be killed, and is not waited for long.
     for _ in 0..100 {
-        let children: Vec<_> = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(as_child).collect();
+        let children: Vec<_> =
+            platform::children().iter().filter_map(|child| Pid::from_raw(child.pid as i32)).collect();
         if children.is_empty() {
             return;
         }

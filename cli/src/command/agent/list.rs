@@ -3,7 +3,7 @@
 use anyhow::Result;
 use console::style;
 use kcap_api::{
-    hosting::{Diff, Hosted, HostedState, Setting},
+    hosting::{Choice, Diff, Hosted, HostedState, Setting},
     text::counted,
 };
 
@@ -18,7 +18,7 @@ pub fn agents(mut agents: Vec<Hosted>, all: bool, json: bool) -> Result<()> {
     if json {
         return output::json(&agents);
     }
-    let columns = ["ID", "AGENT", "STATE"].map(Column::left).into_iter();
+    let columns = ["ID", "SESSION", "AGENT", "STATE"].map(Column::left).into_iter();
     let more = [Column::left("SINCE").optional(), Column::left("FOLDER").optional(), Column::left("TITLE").flexible()];
     let mut table = Table::new(columns.chain(more));
     for hosted in &agents {
@@ -28,6 +28,7 @@ pub fn agents(mut agents: Vec<Hosted>, all: bool, json: bool) -> Result<()> {
         let about = show::cell(hosted.reason.as_ref().or(hosted.title.as_ref()).map_or("", String::as_str));
         table.row([
             hosted.id.to_string(),
+            session(hosted).unwrap_or_else(|| "-".into()),
             hosted.agent.to_string(),
             state(hosted),
             show::ago(hosted.changed_at),
@@ -68,12 +69,25 @@ pub fn parting(hosted: &Hosted) -> String {
         _ => String::new(),
     };
     let worktree = hosted.worktree.as_ref().map(|worktree| format!("\nIts work is in {}", show::cell(&worktree.path)));
-    format!("{id} is {state}{way_back}{}", worktree.unwrap_or_default())
+    format!("{id} is {state}{way_back}{}", worktree.unwrap_or_default() + &recap_line(hosted))
+}
+
+/// The start of its session's id, once that is recorded.
+fn session(hosted: &Hosted) -> Option<String> {
+    hosted.title.as_ref().map(|_| show::short_id(&hosted.session_id).to_owned())
+}
+
+pub fn recap_line(hosted: &Hosted) -> String {
+    session(hosted).map_or_else(String::new, |session| format!("\n`kcap recap {session}` sums up its session"))
 }
 
 pub fn settings(settings: &[Setting]) -> String {
     let setting = |setting: &Setting| {
-        let choices: Vec<_> = setting.choices.iter().map(|choice| show::cell(&choice.value)).collect();
+        let choice = |Choice { value, name }: &Choice| match name.eq_ignore_ascii_case(value) {
+            true => show::cell(value),
+            false => show::cell(&format!("{value} ({name})")),
+        };
+        let choices: Vec<_> = setting.choices.iter().map(choice).collect();
         let choices = style(show::wrapped(&choices.join(", "), "  ")).dim();
         format!("{}: {}\n{choices}", style(show::cell(&setting.id)).bold(), show::cell(&setting.value))
     };

@@ -23,10 +23,8 @@ use super::block_on;
 use crate::{output, paths::Paths, show};
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Agents run as you, and are not sandboxed. AGENT is an id from `kcap agent ls`, a session's id, \
-                        or the start of either."
-)]
+#[command(after_help = "Agents run as you, and are not sandboxed. ID is an id from `kcap agent ls`, a session's id, \
+                        or the start of either.")]
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
@@ -48,13 +46,16 @@ enum Command {
     },
     /// Watch an agent and talk to it. Without a terminal, print what it does until it is idle
     Attach {
-        agent: String,
+        /// Not needed while there is only one agent
+        #[arg(value_name = "ID")]
+        agent: Option<String>,
         /// Show the whole conversation, not just its end
         #[arg(long, short)]
         all: bool,
     },
     /// Send a message, which waits if a turn is under way
     Send {
+        #[arg(value_name = "ID")]
         agent: String,
         /// The message, or - to read it from standard input
         #[arg(required = true)]
@@ -70,24 +71,34 @@ enum Command {
     Answer(answer::Args),
     /// Show an agent's settings, such as its model and mode, or change one
     Set {
+        #[arg(value_name = "ID")]
         agent: String,
         #[arg(requires = "value")]
         setting: Option<String>,
         value: Option<String>,
     },
     /// End an agent's turn
-    Cancel { agent: String },
+    Cancel {
+        #[arg(value_name = "ID")]
+        agent: String,
+    },
     /// Show what has changed in an agent's folder, untracked files included
     Diff {
-        agent: String,
+        /// Not needed while there is only one agent
+        #[arg(value_name = "ID")]
+        agent: Option<String>,
         /// Only the files, with their counts of lines
         #[arg(long)]
         stat: bool,
     },
     /// End an agent's processes, keeping its session and worktree
-    Stop { agent: String },
+    Stop {
+        #[arg(value_name = "ID")]
+        agent: String,
+    },
     /// Start a stopped agent again, and attach to it
     Resume {
+        #[arg(value_name = "ID")]
         agent: String,
         /// Do not attach
         #[arg(long, short)]
@@ -96,6 +107,7 @@ enum Command {
     /// Stop an agent, remove its worktree and branch, and take it off the list. Its session stays
     #[command(alias = "remove")]
     Rm {
+        #[arg(value_name = "ID")]
         agent: String,
         /// Discard uncommitted and unmerged work
         #[arg(long)]
@@ -127,7 +139,7 @@ impl Command {
             Self::Ls { all } => list::agents(remote.client.get(&["api", "hosted"], &()).await?, all, json)?,
             Self::Attach { agent, all } => {
                 let from = if all { 0 } else { attach::RECENT };
-                return Attachment::new(remote, remote.find(&agent).await?, from, json).converse().await;
+                return Attachment::new(remote, remote.named_or_only(agent).await?, from, json).converse().await;
             }
             Self::Send { agent, text, wait, id } => return send(remote, &agent, text.join(" "), id, wait, json).await,
             Self::Answer(args) => args.run(remote, json).await?,
@@ -145,7 +157,8 @@ impl Command {
                 report(&hosted, format!("{} {news}", hosted.id))?;
             }
             Self::Diff { agent, stat } => {
-                let diff: Diff = remote.client.get(&["api", "hosted", &agent, "diff"], &()).await?;
+                let id = remote.named_or_only(agent).await?.id;
+                let diff: Diff = remote.client.get(&["api", "hosted", id.as_str(), "diff"], &()).await?;
                 if json { output::json(&diff) } else { list::diff(&diff, stat) }?;
             }
             Self::Stop { agent } => {
@@ -163,7 +176,7 @@ impl Command {
                 let request = remote.client.request(Method::DELETE, &["api", "hosted", &agent]);
                 let hosted: Hosted = remote.client.fetch(request.query(&RemoveQuery { force })).await?;
                 let worktree = if hosted.worktree.is_some() { " and its worktree" } else { "" };
-                report(&hosted, format!("Removed {}{worktree}", hosted.id))?;
+                report(&hosted, format!("Removed {}{worktree}{}", hosted.id, list::recap_line(&hosted)))?;
             }
         }
         Ok(ExitCode::SUCCESS)

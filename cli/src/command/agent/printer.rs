@@ -138,7 +138,7 @@ pub fn ask(ask: &Ask, agent: Option<&HostedId>) -> String {
 /// Nothing of a command is left out: it is what the user agrees to.
 fn details(call: &ToolCall) -> String {
     let input = call.input.as_ref().filter(|_| call.edits.is_empty()).map(ToString::to_string);
-    let target = call.target.clone().or(input).filter(|target| *target != call.title || target.contains('\n'));
+    let target = call.target.clone().or(input).filter(|target| !call.title.ends_with(target) || target.contains('\n'));
     let mut shown = target.map_or_else(String::new, |target| show::block(&target, "    "));
     let hunks = call.edits.iter().flat_map(|edit| &edit.hunks);
     let patch: String =

@@ -2,7 +2,7 @@
 
 use std::{env, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use kcap_api::{
     MessageId,
     hosting::{Accepted, Environment, Feed, FeedQuery, Hosted, NewMessage},
@@ -40,6 +40,18 @@ impl Remote {
 
     pub async fn find(&self, agent: &str) -> Result<Hosted> {
         self.client.get(&["api", "hosted", agent], &()).await
+    }
+
+    pub async fn named_or_only(&self, agent: Option<String>) -> Result<Hosted> {
+        if let Some(agent) = agent {
+            return self.find(&agent).await;
+        }
+        let mut agents: Vec<Hosted> = self.client.get(&["api", "hosted"], &()).await?;
+        if agents.iter().any(|hosted| hosted.state.is_live()) {
+            agents.retain(|hosted| hosted.state.is_live());
+        }
+        ensure!(agents.len() < 2, "say which agent; `kcap agent ls` lists them");
+        agents.pop().context("no agent is hosted; `kcap agent start AGENT` starts one")
     }
 
     pub async fn end_of_feed(&self, agent: &str) -> Result<Feed> {

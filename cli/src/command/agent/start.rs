@@ -12,7 +12,12 @@ use super::{attach::Attachment, message, remote::Remote};
 use crate::{output, show};
 
 #[derive(clap::Args)]
-#[command(after_help = "The agent runs as you, with this shell's environment, and is not sandboxed.")]
+#[command(after_help = "The agent runs as you, with this shell's environment, and is not sandboxed.
+
+Examples:
+  kcap agent start claude
+  kcap agent start codex --worktree --detach --prompt 'Fix the flaky upload test'
+  kcap agent start acp --command ./my-agent -- --its-flag")]
 pub struct Args {
     /// claude, codex, gemini, opencode, copilot, vibe, or acp for any other program that speaks ACP
     agent: String,
