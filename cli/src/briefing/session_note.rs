@@ -43,11 +43,10 @@ impl SessionNote {
     }
 }
 
-/// Some of Linux's shells stay between an agent and its hook instead of becoming the hook.
+/// Some shells stay between an agent and its hook instead of becoming the hook.
 fn behind_shell(pid: u32) -> Option<u32> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
-    ["sh", "dash", "bash", "zsh"].contains(&name).then(|| rest.split_whitespace().nth(1)?.parse().ok())?
+    let process = kcap_runtime::platform::process(pid)?;
+    ["sh", "dash", "bash", "zsh"].contains(&process.command.as_str()).then_some(process.parent)
 }
 
 fn remove_orphans(paths: &Paths) {

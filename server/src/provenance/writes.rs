@@ -89,7 +89,7 @@ pub fn file_name(path: &str) -> &str {
 }
 
 /// What an invocation wrote, through an editing tool or through the shell.
-pub fn edits_of(located: Located) -> Vec<FileEdit> {
+fn edits_of(located: Located) -> Vec<FileEdit> {
     match (located.event.action, located.whole_target) {
         (Some(Action::Shell), Some(command)) if located.event.edits.is_empty() => shell::edits(&command),
         _ => located.event.edits,
