@@ -52,6 +52,7 @@ fn a_backup_taken_while_recording_restores_into_another_installation() {
     let cursor = Reader::connect(&new, "").frame()["cursor"].as_str().unwrap().to_owned();
     assert!(new.fail(&["local", "restore", file]).contains("--yes"));
     new.run(&["local", "restore", file, "--yes"]);
+    assert_eq!(new.get("/api/sessions/search?q=medlar&mode=keyword").1["total"], 1);
 
     assert_eq!(views.each_ref().map(|view| new.get(view).1), before);
     assert_eq!(new.get("/api/memories/grafting").1["content"], "Cut at an angle.");

@@ -8,16 +8,17 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use kcap_api::{Time, text::counted};
+use kcap_api::{Time, status::Scope, text::counted};
 use kcap_server::custody::{
     backup::{self, Manifest, Migrate},
     snapshots,
 };
+use reqwest::Method;
 use serde_json::json;
 
 use crate::{
     installation::{
-        Installation,
+        Installation, condition,
         database::Database,
         lifecycle::{RunFiles, Turn},
         report::Report,
@@ -99,7 +100,14 @@ impl Restore {
             resumed = turn.start(&installation).await;
         }
         restored.and(resumed)?;
-        show::note("Search fills up again in the background. `kcap import --all` brings in what came after the backup");
+        drop(turn);
+        if was_running {
+            let client = condition::client(paths, &installation, Scope::Owner)?;
+            let indexed = client.send(client.request(Method::POST, &["api", "ingest", "settle"]));
+            let indexed = show::busy("Indexing; after Ctrl-C the server carries on", indexed).await;
+            indexed.context("the backup is restored, but search is not ready; see `kcap local status`")?;
+        }
+        show::note("`kcap import --all` brings in what came after the backup");
         describe("Restored", &self.file, &manifest, self.json)
     }
 }
