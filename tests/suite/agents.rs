@@ -3,6 +3,7 @@
 mod accounts;
 mod events;
 mod hooks;
+mod stores;
 mod wiring;
 
 use serde_json::Value;

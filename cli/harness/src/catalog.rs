@@ -72,7 +72,8 @@ impl Catalog {
         self.sources.clear();
         self.threads.clear();
         let mut folders = Vec::new();
-        self.update(&self.folder.clone(), &mut |folder| folders.push(folder.to_owned()));
+        // A root need not be in the agent's folder.
+        self.update(Path::new("/"), &mut |folder| folders.push(folder.to_owned()));
         folders
     }
 

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kcap_api::ingest::{Receipt, SourceCursor, Stamps};
+use kcap_api::{
+    ingest::{Receipt, SourceCursor, Stamps},
+    limits::Limit,
+};
 use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
@@ -53,6 +56,11 @@ impl Server {
     pub fn ingest(&self, body: Vec<u8>) -> Result<Vec<Receipt>> {
         let request = self.client.request(Method::POST, &["api", "ingest"]);
         self.call(request.header("content-type", "application/x-ndjson").body(body))
+    }
+
+    pub fn note_limits(&self, limits: &[Limit]) -> Result<()> {
+        let request = self.client.request(Method::POST, &["api", "limits"]).json(limits);
+        self.wait(self.client.send(request.timeout(PATIENCE))).map(drop)
     }
 
     /// Waits until everything stored is found by keyword.

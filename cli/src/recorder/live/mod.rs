@@ -1,6 +1,7 @@
 //! Records sessions as they run. One thread sleeps until a file changes or a hook fires, and then ships what is new.
 
 mod follower;
+mod limits;
 mod recorder;
 mod watches;
 

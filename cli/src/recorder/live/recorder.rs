@@ -16,6 +16,7 @@ use kcap_api::{
 use super::{
     News,
     follower::{Due, Follower, Knowledge},
+    limits::Limits,
     watches::Watches,
 };
 use crate::{
@@ -50,6 +51,7 @@ pub struct Recorder {
     workspaces: HashMap<String, Workspace>,
     /// The sessions whose branch was looked up since their last turn ended.
     branch_checked: HashSet<String>,
+    limits: Limits,
     next_sweep: Instant,
 }
 
@@ -67,6 +69,7 @@ impl Recorder {
             followers: Vec::new(),
             workspaces: HashMap::new(),
             branch_checked: HashSet::new(),
+            limits: Limits::default(),
             next_sweep: Instant::now(),
         })
     }
@@ -104,6 +107,7 @@ impl Recorder {
                 }
             }
         }
+        let mut transcripts = Vec::new();
         for at in 0..self.followers.len() {
             let harness = self.followers[at].agent.harness;
             for due in self.followers[at].due(&mut self.known, &recheck) {
@@ -112,11 +116,17 @@ impl Recorder {
                 if recheck.contains(&source.key)
                     || self.known.stored.session_if_current(&source.key, source.stamp).is_none()
                 {
+                    transcripts.extend((source.kind == SourceKind::Transcript).then(|| (at, source.clone())));
                     parcels.push(Parcel::source(harness, &identity, source));
                 }
             }
         }
         self.ship(parcels, hook_files)?;
+        for (at, transcript) in transcripts {
+            if let Err(error) = self.limits.report(&self.paths, &self.server, &self.followers[at].agent, &transcript) {
+                tracing::warn!("cannot pass on the plan limits in {}: {error:#}", transcript.key);
+            }
+        }
         if sweep {
             self.shipper.bookmarks = Some(HashMap::new());
         }
