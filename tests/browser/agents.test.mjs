@@ -78,6 +78,16 @@ test("a reply streams and stays text, and cards are answered by keyboard", async
   assert.equal(await page.locator("#lines :is(img, i, a)").count(), 0);
 });
 
+test("a card shows a plan as prose, and says how many lines a command has", async (t) => {
+  const calls = [{ name: "ExitPlanMode", kind: "switch_mode", rawInput: { plan: "Caulk the **keel**" } }, { kind: "execute", rawInput: { command: `ls${"\n".repeat(60)}pwd` } }];
+  const page = await open(t, { prompt: calls.map((call) => `@permit ${JSON.stringify(call)}`).join("\n") });
+  await page.locator(".ask strong", { hasText: "keel" }).waitFor();
+  await page.locator(".ask .allow_once").click();
+  await page.locator(".ask header", { hasText: "61 lines" }).waitFor();
+  await page.getByRole("button", { name: "Stop" }).click();
+  await page.getByText("Left unanswered").waitFor();
+});
+
 test("a double click answers one request only", async (t) => {
   const page = await open(t, { prompt: "@write one.txt 1\n@write two.txt 2" });
   const allow = page.locator(".ask .allow_once");

@@ -17,15 +17,21 @@ const TURNS = [
   { prompt: "Now one for the foghorn.", steps: [step("One more file.", 8, [write("horn.txt")]), step("Both logs are kept.", 16)] },
 ];
 
+/** An installation with `agent` wired, a repository, and the launcher. */
+async function prepare(t, agent, turns) {
+  const kcap = await Installation.start();
+  t.after(() => kcap.stop());
+  const project = kcap.repository("lighthouse");
+  const modelCalls = await serveModel(t, kcap, agent, project, turns);
+  kcap.run("plugin", "install", `--${agent}`);
+  const page = await kcap.open(t, "/agents", { expectedErrors: /WebSocket|ERR_CONNECTION|ERR_EMPTY_RESPONSE|503/ });
+  page.setDefaultTimeout(120_000);
+  return { kcap, project, page, modelCalls };
+}
+
 for (const [agent, mode] of Object.entries(AGENTS)) {
   test(`${agent} takes a prompt, a permission, a follow-up, a restart and a stop, and is recorded once`, async (t) => {
-    const kcap = await Installation.start();
-    t.after(() => kcap.stop());
-    const project = kcap.repository("lighthouse");
-    const modelCalls = await serveModel(t, kcap, agent, project, TURNS);
-    kcap.run("plugin", "install", `--${agent}`);
-    const page = await kcap.open(t, "/agents", { expectedErrors: /WebSocket|ERR_CONNECTION|ERR_EMPTY_RESPONSE|503/ });
-    page.setDefaultTimeout(120_000);
+    const { kcap, project, page, modelCalls } = await prepare(t, agent, TURNS);
 
     async function allow(file, reply) {
       await page.locator(".ask .diff", { hasText: file }).getByText("Trim the wick.").waitFor();
@@ -68,3 +74,16 @@ for (const [agent, mode] of Object.entries(AGENTS)) {
     assert.deepEqual(await kcap.api("GET", "/api/unread"), []);
   });
 }
+
+test("claude's question is answered from a card", async (t) => {
+  const options = ["Colza", "Paraffin"].map((label) => ({ label, description: "An oil" }));
+  const ask = { kind: "raw", name: "AskUserQuestion", args: { questions: [{ question: "Which oil?", header: "Oil", multiSelect: false, options }] } };
+  const turn = { prompt: "Fill the lamp.", steps: [step("First a question.", 1, [ask]), step("It is full.", 1)] };
+  const { project, page, modelCalls } = await prepare(t, "claude", [turn]);
+  await start(page, { agent: "claude", folder: project, prompt: turn.prompt });
+  await page.getByLabel("Paraffin").check();
+  await page.getByRole("button", { name: "Answer" }).click();
+  await settled(page, "It is full.");
+  const results = modelCalls().at(-1).request.messages.flatMap(({ content }) => content).filter(({ type }) => type === "tool_result");
+  assert.match(JSON.stringify(results), /Which oil\?\W+Paraffin/);
+});

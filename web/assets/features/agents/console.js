@@ -52,6 +52,7 @@ function show(news) {
   }
   lines.dataset.next = added.dataset.next;
   for (const part of all("[data-part]")) morph(part, one(`#${part.id}`, news));
+  document.title = `${/^\(\d+\) /.exec(document.title) ?? ""}${one("h1").textContent} · kcap`;
   // A list that has been used no longer follows its markup.
   for (const list of /** @type {HTMLSelectElement[]} */ (all("#settings select"))) if (list.value !== list.dataset.value) list.value = list.dataset.value ?? "";
 }
