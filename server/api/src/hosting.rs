@@ -281,7 +281,7 @@ pub struct ToolCall {
     #[schema(value_type = Option<Object>)]
     pub input: Option<Value>,
     pub edits: Vec<FileEdit>,
-    /// Empty until it is done or has failed.
+    /// Empty while it runs. In a permission, what the agent says about the call.
     pub output: String,
 }
 

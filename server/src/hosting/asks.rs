@@ -47,7 +47,9 @@ pub(super) fn question(params: &Value) -> Option<About> {
         let listed = ["oneOf", "anyOf", "enum"].into_iter().filter_map(|name| item[name].as_array()).flatten();
         let choice = |choice: &Value| {
             let value = text(choice.get("const").unwrap_or(choice))?;
-            Some(Choice { name: text(&choice["title"]).unwrap_or_else(|| value.clone()), value })
+            let title = text(&choice["title"]).unwrap_or_else(|| value.clone());
+            let about = text(&choice["description"]).filter(|about| !about.is_empty());
+            Some(Choice { name: about.map_or_else(|| title.clone(), |about| format!("{title}: {about}")), value })
         };
         Some(Field {
             id: id.clone(),
@@ -116,11 +118,7 @@ fn filled(fields: &[Field], values: &Map<String, Value>) -> Result<Response> {
         match values.get(&field.id).into_iter().chain(&field.default).find(|value| !value.is_null() && *value != "") {
             Some(given) => {
                 let value = typed(field, given).ok_or_else(|| refuse(format!("takes {}", expected(field))))?;
-                said.push(format!(
-                    "{}: {}",
-                    field.title,
-                    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-                ));
+                said.push(format!("{}: {}", field.title, plain(&value)));
                 content.insert(field.id.clone(), value);
             }
             None if field.required => return Err(refuse("needs an answer".into())),
@@ -130,11 +128,22 @@ fn filled(fields: &[Field], values: &Map<String, Value>) -> Result<Response> {
     Ok(Response { result: json!({ "action": "accept", "content": content }), accepted: true, text: said.join("\n") })
 }
 
+fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    }
+}
+
 /// A value as the field takes it. Forms and terminals give text, and people give a choice's name.
 fn typed(field: &Field, given: &Value) -> Option<Value> {
-    let text = given.as_str().map_or_else(|| given.to_string(), str::to_owned);
+    let text = plain(given);
     let chosen = |text: &str| {
-        let named = || field.choices.iter().find(|choice| choice.name.eq_ignore_ascii_case(text.trim()));
+        let is_named = |choice: &&Choice| {
+            choice.name.split(": ").next().is_some_and(|title| title.eq_ignore_ascii_case(text.trim()))
+        };
+        let named = || field.choices.iter().find(is_named);
         let choice = field.choices.iter().find(|choice| choice.value == text).or_else(named);
         if field.choices.is_empty() { Some(json!(text)) } else { choice.map(|choice| json!(choice.value)) }
     };

@@ -117,7 +117,7 @@ pub(super) fn shown(call: &acp::ToolCall, id: String) -> ToolCall {
     ToolCall { id, tool, title, action, target, status, input, edits, output }
 }
 
-fn output(call: &acp::ToolCall) -> String {
+pub(super) fn output(call: &acp::ToolCall) -> String {
     let text = |content: &ToolCallContent| match content {
         ToolCallContent::Content(content) => Some(text_of(&content.content)),
         _ => None,

@@ -1,11 +1,12 @@
 //! The requests that an agent waits on. Each is answered once, by whoever is first.
 
 use agent_client_protocol::{Error, RawJsonRpcId, v1::schema::RequestPermissionRequest};
-use kcap_api::hosting::{About, Answer, Answerer, Ask, Entry, Role};
+use kcap_api::hosting::{About, Answer, Answerer, Ask, Entry, Role, ToolCall};
 use serde_json::{Value, json};
 
 use super::{
     asks::{self, Response},
+    calls,
     journal::{Journal, redacted},
     link::Link,
     permission::{self, Verdict},
@@ -109,7 +110,9 @@ async fn permission(journal: &mut Journal, updates: &mut Updates, params: Value)
     }
     let verdict = permission::judge(journal, &call, &shown).await;
     let reason = if let Verdict::AskUser(reason) = &verdict { reason.clone() } else { None };
-    let about = About::Permission { call: Box::new(shown), options: asks::options(request.options), reason };
+    // Some agents say what they ask for only in the content.
+    let call = Box::new(ToolCall { output: calls::output(&call), ..shown });
+    let about = About::Permission { call, options: asks::options(request.options), reason };
     let Verdict::Settled { by, allowed, why } = verdict else { return Some((about, None)) };
     let answer = match asks::allowing(&about).filter(|_| allowed) {
         None if allowed && journal.row.role == Role::Worker => return Some((about, None)),

@@ -81,9 +81,7 @@ pub(super) async fn ensure_nothing_to_lose(worktree: &Worktree) -> Result<()> {
         return Ok(());
     }
     let (path, losses) = (&worktree.path, losses.join(" and "));
-    Err(ApiError::conflict(format!(
-        "{path} holds {losses}; commit and merge the work on {branch}, or discard it with --force"
-    )))
+    Err(ApiError::conflict(format!("{path} holds {losses}; commit and merge the work on {branch}, or discard it")))
 }
 
 pub(super) async fn remove(worktree: &Worktree, force: bool) -> Result<()> {

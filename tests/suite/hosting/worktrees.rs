@@ -49,6 +49,7 @@ fn a_worktree_with_work_in_it_is_never_removed_unasked_and_its_repository_runs_n
     assert_has(&busy.run("diff", &["--stat"]), "src/kept.txt");
     busy.run("rm", &["--force"]);
     assert_has(&merged.fail("rm", &[]), "holds 1 unmerged commit");
+    assert_has(&merged.fail("rm", &[]), "discard it with --force");
     git(&kcap, &repo, &["merge", &format!("kcap/{}", merged.id)]);
     merged.run("rm", &[]);
     assert_eq!(git(&kcap, &repo, &["branch", "--list", "kcap/*"]).trim(), format!("+ kcap/{}", kept.id));

@@ -10,7 +10,7 @@ mod start;
 
 use std::{io, process::ExitCode};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use kcap_api::{
     MessageId,
     hosting::{Diff, Hosted, HostedState, RemoveQuery, Resume, SettingChange},
@@ -174,7 +174,10 @@ impl Command {
             }
             Self::Rm { agent, force } => {
                 let request = remote.client.request(Method::DELETE, &["api", "hosted", &agent]);
-                let hosted: Hosted = remote.client.fetch(request.query(&RemoveQuery { force })).await?;
+                let hosted: Hosted = match remote.client.fetch(request.query(&RemoveQuery { force })).await {
+                    Err(error) if error.to_string().ends_with("discard it") => bail!("{error} with --force"),
+                    removed => removed?,
+                };
                 let worktree = if hosted.worktree.is_some() { " and its worktree" } else { "" };
                 report(&hosted, format!("Removed {}{worktree}{}", hosted.id, list::recap_line(&hosted)))?;
             }

@@ -140,6 +140,9 @@ fn details(call: &ToolCall) -> String {
     let input = call.input.as_ref().filter(|_| call.edits.is_empty()).map(ToString::to_string);
     let target = call.target.clone().or(input).filter(|target| !call.title.ends_with(target) || target.contains('\n'));
     let mut shown = target.map_or_else(String::new, |target| show::block(&target, "    "));
+    if call.target.is_none() && !call.output.trim().is_empty() {
+        shown += &show::block(&call.output, "    ");
+    }
     let hunks = call.edits.iter().flat_map(|edit| &edit.hunks);
     let patch: String =
         hunks.map(|hunk| similar::TextDiff::from_lines(&hunk.old, &hunk.new).unified_diff().to_string()).collect();
