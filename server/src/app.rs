@@ -80,7 +80,6 @@ impl Deref for App {
 impl App {
     /// Connects, migrates and starts the background work.
     pub async fn start(settings: Settings) -> anyhow::Result<Self> {
-        kcap_search::memory::share_arenas();
         let db = db::connect(settings.database.clone()).await?;
         let (epoch, last_change) = sqlx::query_as("select epoch, last_change from archive").fetch_one(&db).await?;
         let app = Self(Arc::new(State {

@@ -24,26 +24,33 @@ const AT_LEAST_EVERY: Duration = Duration::from_secs(120);
 /// When the server was last asked for something.
 pub(crate) struct Traffic {
     last_request: watch::Sender<Instant>,
+    /// An import counts as under way until then.
+    importing_until: watch::Sender<Instant>,
     scrubbing: Mutex<()>,
 }
 
 impl Default for Traffic {
     fn default() -> Self {
-        Self { last_request: watch::Sender::new(Instant::now()), scrubbing: Mutex::new(()) }
+        let now = || watch::Sender::new(Instant::now());
+        Self { last_request: now(), importing_until: now(), scrubbing: Mutex::new(()) }
     }
 }
 
 impl Traffic {
-    /// Holds background work back as a request does.
-    pub fn note(&self) {
+    /// Holds background work back for a moment, however long it has waited. It would do the same work many times over.
+    pub fn note_import(&self) {
         self.last_request.send_replace(Instant::now());
+        self.importing_until.send_replace(Instant::now() + Duration::from_millis(750));
     }
 
-    /// Waits until no request has come for `quiet`, but no longer than `at_most`.
+    /// Waits until no request has come for `quiet`, but no longer than `at_most` unless an import is under way.
     pub async fn lull(&self, quiet: Duration, at_most: Duration) {
         let began = Instant::now();
-        let remaining =
-            || quiet.saturating_sub(self.last_request.borrow().elapsed()).min(at_most.saturating_sub(began.elapsed()));
+        let remaining = || {
+            let until_quiet = quiet.saturating_sub(self.last_request.borrow().elapsed());
+            let until_imported = self.importing_until.borrow().saturating_duration_since(Instant::now());
+            until_quiet.min(at_most.saturating_sub(began.elapsed())).max(until_imported)
+        };
         while !remaining().is_zero() {
             sleep(remaining()).await;
         }
@@ -53,7 +60,7 @@ impl Traffic {
 pub(crate) async fn note_request(State(app): State<App>, request: Request, next: Next) -> Response {
     // Watching the progress of background work must not hold it back.
     if !matches!(request.uri().path(), "/healthz" | "/api/status" | "/metrics") {
-        app.traffic.note();
+        app.traffic.last_request.send_replace(Instant::now());
     }
     next.run(request).await
 }
@@ -78,7 +85,7 @@ pub(crate) async fn work(app: App) -> Result<()> {
         }
         block_in_place(|| search::rest(&app));
         app.shown.forget();
-        kcap_search::memory::release();
+        kcap_memory::release();
         tokio::select! {
             _ = head.changed() => sleep(REST).await,
             _ = requests.changed() => {}

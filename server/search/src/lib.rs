@@ -7,7 +7,6 @@
 mod embedder;
 mod index;
 mod keyword;
-pub mod memory;
 mod passage;
 mod pattern;
 mod query;

@@ -74,6 +74,7 @@ async fn ingest(State(app): State<App>, body: Body) -> Result<Json<Vec<Receipt>>
     drop(text);
     drop(body);
     if is_bulk {
+        app.traffic.note_import();
         search::keep_pace(&app).await;
     }
     Ok(Json(super::store(&app, parcels).await?))

@@ -98,7 +98,7 @@ pub(crate) async fn index_keywords(app: App) -> Result<()> {
         if is_behind {
             // An import is not over until it is indexed.
             if uncommitted.is_some_and(|(_, bytes)| bytes > BULK_BYTES) {
-                app.traffic.note();
+                app.traffic.note_import();
             }
             let step = next_step(&app, taken).await?;
             taken = step.last().map_or(taken, |last| last.id);
@@ -156,7 +156,7 @@ async fn rest(app: &App, merging: &mut Option<BoxFuture<'static, kcap_search::Re
     app.indexes.handover.clear();
     block_in_place(|| {
         index.stop_writing();
-        kcap_search::memory::release();
+        kcap_memory::release();
     });
     Ok(())
 }

@@ -174,7 +174,7 @@ async fn load(app: &App) -> Result<(), Unavailable> {
             tokio::time::sleep(KEEP / 2).await;
             app.indexes.meaning.rest();
         }
-        kcap_search::memory::release();
+        kcap_memory::release();
     });
     Ok(())
 }

@@ -12,7 +12,7 @@ use ort::environment::Environment;
 use tokio::sync::oneshot;
 
 use super::Purpose;
-use crate::{Error, Result, lock, memory};
+use crate::{Error, Result, lock};
 
 const MOST_TOKENS: usize = 256;
 
@@ -74,7 +74,7 @@ impl Shared {
             );
         }
         drop(model);
-        memory::release();
+        kcap_memory::release();
     }
 
     /// Takes a job that came just as the thread was giving up, or else marks it as ended.
