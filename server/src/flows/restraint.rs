@@ -101,6 +101,7 @@ fn write(file: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 
 /// Some agents ask even about this tool. A command's title is the model's to choose, so the kind counts too.
 fn is_report(call: &Value) -> bool {
-    let titles = [format!("mcp_{SERVER}.{TOOL}"), format!("mcp__{SERVER}__{TOOL}")];
-    call["kind"] == "other" && titles.iter().any(|title| call["title"] == *title)
+    let names = [format!("mcp_{SERVER}.{TOOL}"), format!("mcp__{SERVER}__{TOOL}")];
+    call["kind"].as_str().is_none_or(|kind| kind == "other")
+        && names.iter().any(|name| call["name"] == *name || call["title"] == *name)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use kcap_api::{
     HostedId, MessageId,
     flows::{Flow, Outcome, REVIEW_PASS, REVIEW_URL, ResultKind, ReviewResult},
-    hosting::{Role, Start, TurnEnd},
+    hosting::{Entry, NewMessage, Role, Start, TurnEnd},
     text::{duration, one_line},
 };
 use tokio::time::{sleep, timeout};
@@ -22,6 +22,8 @@ use crate::{
 const MOST_FINDINGS_KIB: usize = 20;
 /// How long a reviewer that has reported may take to end its turn, which completes its transcript.
 const PARTING: Duration = Duration::from_secs(10);
+const MOST_REMINDERS: usize = 2;
+const REMINDER: &str = "Your review has not been delivered. You can only read; finish, and call submit_review_result.";
 pub(super) const INTERRUPTED: &str = "The server stopped during the round.";
 
 pub(super) struct Reviewer {
@@ -89,9 +91,8 @@ impl Reviewer {
 async fn watch(app: &App, credential: &str, agent: &HostedId, patience: Duration) -> Result<(Outcome, String)> {
     let link = sqlx::query("update flow_rounds set agent = $2 where credential = $1");
     link.bind(credential).bind(agent).execute(&app.db).await?;
-    let first: MessageId = "first".parse().map_err(ApiError::internal)?;
     let end = tokio::select! {
-        end = timeout(patience, hosting::turn_end(app, agent, &first)) => end.ok().transpose()?,
+        end = timeout(patience, turns(app, credential, agent)) => end.ok().transpose()?,
         dismissed = dismissed(app, credential) => dismissed.map(|()| Some(TurnEnd::Cancelled))?,
     };
     let reason = async || hosting::find(app, agent.as_str()).await.ok().and_then(|agent| agent.reason);
@@ -110,12 +111,41 @@ async fn watch(app: &App, credential: &str, agent: &HostedId, patience: Duration
     })
 }
 
+/// Waits for the reviewer's last turn. One that stops short is reminded, which costs less than a new round.
+async fn turns(app: &App, credential: &str, agent: &HostedId) -> Result<TurnEnd> {
+    let named = |id: &str| id.parse::<MessageId>().map_err(ApiError::internal);
+    let mut end = hosting::turn_end(app, agent, &named("first")?).await?;
+    for number in 1..=MOST_REMINDERS {
+        let stopped_short = match end {
+            TurnEnd::Completed => true,
+            // Codex cancels its own turn when it is refused a write. One that the user cancelled stays so.
+            TurnEnd::Cancelled => (hosting::feed(app, agent, -5).await?.items.iter())
+                .any(|item| matches!(item.entry, Entry::Answered { accepted: false, .. })),
+            _ => false,
+        };
+        let id = named(&format!("reminder-{number}"))?;
+        let reminder = NewMessage { id: id.clone(), text: REMINDER.into(), environment: None };
+        if !stopped_short
+            || outcome(app, credential).await? != Some(Outcome::Running)
+            || hosting::send(app, agent, reminder).await.is_err()
+        {
+            break;
+        }
+        end = hosting::turn_end(app, agent, &id).await?;
+    }
+    Ok(end)
+}
+
+async fn outcome(app: &App, credential: &str) -> Result<Option<Outcome>> {
+    let outcome = sqlx::query_scalar("select outcome from flow_rounds where credential = $1").bind(credential);
+    Ok(outcome.fetch_optional(&app.db).await?)
+}
+
 /// Waits until the round no longer needs its reviewer.
 async fn dismissed(app: &App, credential: &str) -> Result<()> {
     let mut changed = app.flows.changed.subscribe();
     loop {
-        let outcome = sqlx::query_scalar("select outcome from flow_rounds where credential = $1").bind(credential);
-        match outcome.fetch_optional(&app.db).await? {
+        match outcome(app, credential).await? {
             Some(Outcome::Running) => changed.changed().await.map_err(ApiError::internal)?,
             Some(Outcome::Findings | Outcome::Clean) => {
                 sleep(PARTING).await;

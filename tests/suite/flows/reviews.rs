@@ -105,6 +105,7 @@ fn a_reviewer_that_is_silent_dies_hangs_or_is_cut_off_gives_a_clear_outcome() {
     desk.script(&["@say NO FINDINGS", r#"@mcp kcap_review submit_review_result {"kind": "findings"}"#]);
     let answer = said(&mut driver, "start_flow", review());
     assert_has(&answer, &["status: failed", "round 1: no_result", "this is no approval", "without reporting"]);
+    assert_eq!(desk.requests("session/prompt").len(), 3, "it is reminded twice");
     let id = id_in(&answer);
     let again = json!({"flow_run_id": id, "message": "Once more."});
 

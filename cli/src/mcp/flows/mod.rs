@@ -3,10 +3,11 @@
 mod agents;
 mod reviews;
 
-use std::{env, fs, iter, os::unix::process::parent_id};
+use std::{env, iter, os::unix::process::parent_id};
 
 use anyhow::{Context, Result};
 use kcap_api::{flows::Asker, status::Scope};
+use kcap_runtime::platform;
 use serde::de::DeserializeOwned;
 
 use super::{Call, OwnToken, Tool};
@@ -37,18 +38,13 @@ fn client(paths: &Paths) -> Result<Client> {
 }
 
 fn asker(call: &Call) -> Asker {
-    let parent = |pid: &u32| {
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok()).filter(|&parent| parent > 1)
-    };
-    // Where there is no /proc, the leader of the process group is the best guess at the agent.
-    let leader = rustix::process::getpgrp().as_raw_nonzero().get().unsigned_abs();
+    let parent = |&pid: &u32| Some(platform::process(pid)?.parent).filter(|&parent| parent > 1);
     Asker {
         folder: call.folder.to_string_lossy().into_owned(),
         agent: call.driver.clone(),
         session_id: call.caller.clone(),
         hosted: env::var("KCAP_HOSTED_AGENT").ok().and_then(|id| id.parse().ok()),
-        ancestors: iter::successors(Some(parent_id()), parent).take(MOST_ANCESTORS).chain([leader]).collect(),
+        ancestors: iter::successors(Some(parent_id()), parent).take(MOST_ANCESTORS).collect(),
     }
 }
 

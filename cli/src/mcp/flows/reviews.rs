@@ -33,7 +33,12 @@ pub fn tools() -> Vec<Tool> {
             Arg::text("vendor", "The reviewer: not your own kind"),
             Arg::text("model", ""),
         ];
-        Tool::launches(name, description).args(args).args(waiting(true)).run(open).quoting().waiting(PATIENCE)
+        Tool::launches(name, description)
+            .args(args)
+            .args(waiting(true))
+            .run(|call| begin(call, "/api/flows"))
+            .quoting()
+            .waiting(PATIENCE)
     };
     let send = |name, description, message| {
         let args = [id().required(), Arg::text(message, "").required().sent_as("message")];
@@ -109,17 +114,13 @@ impl Deadline {
     }
 }
 
-async fn open(call: Call) -> Result<Value> {
-    call.require_recorded(&call.folder)?;
-    begin(call, "/api/flows").await
-}
-
 async fn add_round(mut call: Call) -> Result<Value> {
     call.args.remove("role");
     begin(call, "/api/flows/{flow_run_id}/rounds").await
 }
 
 async fn begin(mut call: Call, route: &str) -> Result<Value> {
+    call.require_recorded(&call.folder)?;
     let deadline = Deadline::of(&mut call)?;
     // However short the wait, a refusal is worth a few seconds.
     match timeout_at(deadline.at.max(Instant::now() + Duration::from_secs(10)), ask::<Flow>(&call, route)).await {
