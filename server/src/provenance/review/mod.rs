@@ -73,8 +73,8 @@ impl Scope {
                 (Some(pull), turns)
             }
             Subject::Branches => {
-                let sql = "select t.*, cost as cost_usd from (select distinct session from branch_sessions where branch = $2) b,
-                           lateral (select * from branch_turns where session = b.session and repo_hash = $1 offset 0) t where t.branch = $2";
+                let sql = "select t.*, cost as cost_usd from sessions s, lateral (select * from branch_turns where session = s.id offset 0) t
+                           where s.repo_hash = $1 and s.id in (select session from branch_sessions where branch = $2) and t.branch = $2";
                 (
                     None,
                     sqlx::query_as(sql).bind(links::repo_hash(app, repo).await?).bind(name).fetch_all(&app.db).await?,
