@@ -28,7 +28,7 @@ class View:
     """Stands for the reviewer's folder, whose name is not known until the flow starts."""
 
     def __init__(self, home):
-        self.reviews = home / ".local/share/kcap-local/runs/reviews"
+        self.reviews = home / ".local/share/kcap-local/data/reviews"
 
     def __truediv__(self, path):
         return next(self.reviews.glob("*/view"), self.reviews) / path

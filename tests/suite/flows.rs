@@ -69,7 +69,7 @@ impl Desk {
     }
 
     fn view(&self, id: &str) -> PathBuf {
-        self.kcap.root().join("runs/reviews").join(id).join("view")
+        self.kcap.root().join("data/reviews").join(id).join("view")
     }
 
     /// The requests of one method that the scripted agents got.

@@ -10,7 +10,7 @@ use crate::{FlowId, HostedId, SessionId, Time, Vendor, WakeupId, names};
 /// The longest that one request waits for a round.
 pub const LONGEST_WAIT_SECONDS: u64 = 210;
 /// The folder of the reviewers' snapshots, under the installation's.
-pub const SNAPSHOTS: &str = "runs/reviews";
+pub const SNAPSHOTS: &str = "data/reviews";
 /// The variables that tell a reviewer's MCP server where to report, and with which token.
 pub const REVIEW_URL: &str = "KCAP_REVIEW_URL";
 pub const REVIEW_PASS: &str = "KCAP_REVIEW_PASS";

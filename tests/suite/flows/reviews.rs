@@ -167,7 +167,7 @@ fn a_review_needs_another_agent_something_to_read_and_a_round_to_spare() {
     let mut gemini = Mcp::spawn(desk.kcap.command(&["mcp", "flows", "--driver", "gemini"]).current_dir(&desk.project));
     assert_has(&gemini.refusal("start_flow", review()), &["needs a second agent"]);
     assert_eq!(desk.kcap.json(&["flows", "list", "--all", "--json"])["flows"], json!([]));
-    assert_eq!(fs::read_dir(desk.kcap.root().join("runs/reviews")).unwrap().count(), 0);
+    assert_eq!(fs::read_dir(desk.kcap.root().join("data/reviews")).unwrap().count(), 0);
 
     // Committed work, in a linked worktree.
     desk.git(&["branch", "trunk"]);
