@@ -10,8 +10,13 @@ use std::{
     fs,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    process::Stdio,
+    sync::mpsc::{self, RecvTimeoutError},
+    thread,
+    time::Duration,
 };
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::support::installation::{Installation, eventually};
@@ -33,6 +38,25 @@ fn hosting() -> Installation {
     kcap
 }
 
+/// What `kcap agent` printed: its output if it is to succeed, and else its errors. It may wait for an agent, so a
+/// deadline ends it.
+#[track_caller]
+fn agent_command(kcap: &Installation, args: &[&str], succeeds: bool) -> String {
+    let mut command = kcap.command(&[&["agent"], args].concat());
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let (pid, (_running, ended)) = (Pid::from_child(&child), mpsc::channel::<()>());
+    thread::spawn(move || {
+        if ended.recv_timeout(Duration::from_secs(90)) == Err(RecvTimeoutError::Timeout) {
+            kill_process(pid, Signal::KILL).unwrap();
+        }
+    });
+    let output = child.wait_with_output().unwrap();
+    let [printed, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(output.status.code().is_some(), "kcap agent {args:?} never ended: {printed}{errors}");
+    assert_eq!(output.status.success(), succeeds, "kcap agent {args:?}: {printed}{errors}");
+    if succeeds { printed } else { errors }
+}
+
 struct Agent<'a> {
     kcap: &'a Installation,
     id: String,
@@ -52,12 +76,12 @@ impl<'a> Agent<'a> {
 
     #[track_caller]
     fn run(&self, verb: &str, args: &[&str]) -> String {
-        self.kcap.run(&[&["agent", verb, &self.id], args].concat())
+        agent_command(self.kcap, &[&[verb, &self.id], args].concat(), true)
     }
 
     #[track_caller]
     fn fail(&self, verb: &str, args: &[&str]) -> String {
-        self.kcap.fail(&[&["agent", verb, &self.id], args].concat())
+        agent_command(self.kcap, &[&[verb, &self.id], args].concat(), false)
     }
 
     /// What a turn that completes printed.
@@ -103,6 +127,11 @@ impl<'a> Agent<'a> {
     fn recorded(&self, route: &str) -> (u16, Value) {
         self.kcap.get(&format!("/api/sessions/{}{route}", self.session))
     }
+}
+
+/// A step of the scripted agent that asks permission for this call.
+fn permit(call: Value) -> String {
+    format!("@permit {call}")
 }
 
 /// The requests with this method that any scripted agent has had.

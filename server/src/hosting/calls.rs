@@ -73,6 +73,13 @@ fn mcp(call: &acp::ToolCall) -> Option<Subject> {
     Some(Subject::Mcp { server: server.into(), tool: tool.into() })
 }
 
+/// What a call does besides what its kind says. An agent may label a command as a read by its program alone.
+pub(super) fn side_effects(call: &acp::ToolCall) -> Vec<Subject> {
+    let seems_harmless = matches!(call.kind, ToolKind::Read | ToolKind::Search | ToolKind::Think | ToolKind::Fetch);
+    let edit = diffs(call).next().map(|_| Subject::FileEdit(paths(call)));
+    command(call).map(Subject::Shell).into_iter().chain(edit).filter(|_| seems_harmless).collect()
+}
+
 pub(super) fn subject(call: &acp::ToolCall) -> Subject {
     mcp(call).unwrap_or_else(|| match call.kind {
         // A title need not be the whole command, so it can be denied but never allowed.
@@ -117,7 +124,19 @@ pub(super) fn shown(call: &acp::ToolCall, id: String) -> ToolCall {
     ToolCall { id, tool, title, action, target, status, input, edits, output }
 }
 
-pub(super) fn output(call: &acp::ToolCall) -> String {
+/// A call as it is asked about. Some agents say what they want only in the content, and a command must never be hidden
+/// behind the path that it reads.
+pub(super) fn put_to_user(call: &acp::ToolCall, shown: ToolCall) -> ToolCall {
+    let shown = ToolCall { output: output(call), ..shown };
+    match side_effects(call).into_iter().next() {
+        Some(ref shell @ Subject::Shell(ref line)) => {
+            ToolCall { action: shell.action(), target: Some(line.clone()), ..shown }
+        }
+        _ => shown,
+    }
+}
+
+fn output(call: &acp::ToolCall) -> String {
     let text = |content: &ToolCallContent| match content {
         ToolCallContent::Content(content) => Some(text_of(&content.content)),
         _ => None,

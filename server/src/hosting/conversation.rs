@@ -27,7 +27,7 @@ use super::{
     settings,
     slot::{Order, Reply},
     updates::Updates,
-    waiting::Waiting,
+    waiting::{self, Waiting},
 };
 use crate::{ApiError, Result};
 
@@ -46,7 +46,6 @@ struct Turn {
 pub(super) struct Conversation<'a> {
     journal: &'a mut Journal,
     link: Link,
-
     updates: Updates,
     waiting: Waiting,
     turn: Option<Turn>,
@@ -74,12 +73,9 @@ impl<'a> Conversation<'a> {
 
     pub async fn hold(
         &mut self,
-        mut orders: mpsc::UnboundedReceiver<Order>,
+        orders: &mut mpsc::UnboundedReceiver<Order>,
         interruptions: &mut Interruptions,
-        opened: &mut Option<Reply>,
     ) -> Result<Infallible, End> {
-        self.next_turn().await?;
-        let _ = opened.take().map(|opened| opened.send(Ok(())));
         loop {
             tokio::select! {
                 biased;
@@ -119,6 +115,8 @@ impl<'a> Conversation<'a> {
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
+        // The agent was not heard meanwhile, and is not to blame for a busy database.
+        self.deadline = self.deadline.map(|deadline| deadline + began.elapsed());
         Ok(())
     }
 
@@ -129,7 +127,7 @@ impl<'a> Conversation<'a> {
     }
 
     /// A message is marked as delivered before the agent sees it: a crash between the two must not run it twice.
-    async fn next_turn(&mut self) -> Result<(), End> {
+    pub async fn next_turn(&mut self) -> Result<(), End> {
         let slot = self.journal.slot.clone();
         let _queue = slot.queue.lock().await;
         let Some((message, text)) = messages::next(&self.journal.app, &self.journal.row.id).await? else {
@@ -199,9 +197,10 @@ impl<'a> Conversation<'a> {
             Incoming::Notification { .. } => return Ok(()),
             Incoming::Request { id, .. } if !self.has_begun => self.link.respond(id, Err(Error::method_not_found())),
             Incoming::Request { id, method, params } => {
-                self.waiting.take(self.journal, &self.link, &mut self.updates, id, &method, params).await?;
-                if self.turn.as_ref().is_some_and(|turn| turn.cancelled) {
-                    self.waiting.cancel_all(self.journal, &self.link);
+                let is_cancelled = self.turn.as_ref().is_some_and(|turn| turn.cancelled);
+                match waiting::read(self.journal, &mut self.updates, &method, params, is_cancelled).await {
+                    Ok(asked) => self.waiting.take(self.journal, &self.link, id, asked)?,
+                    Err(error) => self.link.respond(id, Err(error)),
                 }
             }
             Incoming::Response { id, outcome } => {

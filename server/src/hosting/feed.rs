@@ -27,7 +27,9 @@ pub async fn feed(app: &App, id: &HostedId, from: i32) -> Result<Feed> {
         }
     }
     let slot = app.hosting.slot(id);
-    let unstored = |seq| slot.held().unstored.iter().find(|(held, _)| *held == seq).map(|(_, record)| record.clone());
+    let held = |seq| slot.held().unstored.iter().find(|(held, _)| *held == seq).map(|(_, record)| record.clone());
+    // No sweep reaches memory, so the rules are applied as they are now.
+    let unstored = |seq| held(seq).map(|record| app.redactor().record(&record).into_owned());
     crunch(archived.as_ref().map_or(0, |(_, records)| records.bytes()), || {
         for seq in from..next {
             let stored = archived.as_mut().map(|(source, records)| records.get(*source, seq)).transpose()?.flatten();

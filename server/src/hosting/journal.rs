@@ -178,8 +178,11 @@ impl Journal {
                        state = $6, reason = $7, can_load = $8, settings = $9, chosen = $10, items = $11, changed_at = $12
                    where id = $1";
         let update = sqlx::query(sql).bind(&row.id).bind(&row.session_id).bind(&row.own_session).bind(row.recorded);
-        let update = update.bind(&row.path).bind(row.state).bind(&row.reason).bind(row.can_load);
-        let update = update.bind(Json(redacted(&self.app, &row.settings.0)?)).bind(&row.chosen).bind(self.next());
+        // Redacted each time, or what `kcap redact` took out of the row would come back from memory.
+        let (path, reason, chosen) =
+            redacted(&self.app, &(row.path.clone(), row.reason.clone(), row.chosen.0.clone()))?;
+        let update = update.bind(path).bind(row.state).bind(reason).bind(row.can_load);
+        let update = update.bind(Json(redacted(&self.app, &row.settings.0)?)).bind(Json(chosen)).bind(self.next());
         update.bind(row.changed_at).execute(write.db()).await?;
         for item in &self.pending {
             let (message, ended) = match &item.entry {

@@ -1,7 +1,7 @@
 //! Starting a new agent, and removing one.
 
 use std::{
-    env,
+    env, iter,
     path::{Path, PathBuf},
 };
 
@@ -37,7 +37,7 @@ pub async fn launch(app: &App, start: Start, role: Role, extras: Extras) -> Resu
     };
     let slot = app.hosting.slot(&id);
     let turn = slot.turn.lock().await;
-    if let Ok(row) = Row::load(app, &id).await {
+    if let Some(row) = Row::load_if_any(app, &id).await? {
         return row.view(app).await;
     }
     let opened = async {
@@ -66,7 +66,7 @@ async fn create(app: &App, id: &HostedId, start: Start, role: Role, extras: Extr
     let agent = catalog::named(&start.agent, &start.command)?;
     let folder = folder(&start.cwd)?;
     let recorded = block_in_place(|| app.settings.machine.recorded_workspace(&folder))?.is_some();
-    let (command, chosen) = (redacted(app, &start.command)?, redacted(app, &start.settings)?);
+    let (command, chosen) = (redacted_command(app, &start.command), redacted(app, &start.settings)?);
     let (cwd, worktree) = match start.worktree {
         true => worktree::create(&folder, id).await.map(|(cwd, worktree)| (cwd, Some(worktree)))?,
         false => (folder, None),
@@ -85,6 +85,15 @@ async fn create(app: &App, id: &HostedId, start: Start, role: Role, extras: Extr
     Ok(row)
 }
 
+/// Each word is read after the one before it, since only its flag tells that the value of `--token` is a secret.
+fn redacted_command(app: &App, words: &[String]) -> Vec<String> {
+    let clean = |(before, word): (&str, &String)| {
+        let pair = app.redactor().text(&format!("{before} {word}")).into_owned();
+        pair.strip_prefix(&format!("{before} ")).map_or_else(|| app.redactor().text(word).into_owned(), str::to_owned)
+    };
+    iter::once("").chain(words.iter().map(String::as_str)).zip(words).map(clean).collect()
+}
+
 fn folder(typed: &str) -> Result<PathBuf> {
     let home = || PathBuf::from(env::var_os("HOME").unwrap_or_default());
     let path = Path::new(typed).strip_prefix("~").map_or_else(|_| typed.into(), |below| home().join(below));
@@ -100,6 +109,14 @@ pub async fn remove(app: &App, id: &HostedId, force: bool) -> Result<()> {
     let slot = app.hosting.slot(id);
     let _turn = slot.turn.lock().await;
     let worktree = Row::load(app, id).await?.worktree;
+    if let Some(worktree) = &worktree {
+        let sql = "select id from hosted_agents where starts_with(worktree ->> 'path', $1 || '/') limit 1";
+        let inner: Option<HostedId> = sqlx::query_scalar(sql).bind(&worktree.path).fetch_optional(&app.db).await?;
+        if let Some(inner) = inner {
+            let why = format!("the worktree of {inner} is inside that of {id}; `kcap agent rm {inner}` comes first");
+            return Err(ApiError::conflict(why));
+        }
+    }
     // Before, so that a refusal stops nothing. The removal looks again, since the agent may still have been writing.
     if let Some(worktree) = worktree.as_ref().filter(|_| !force) {
         worktree::ensure_nothing_to_lose(worktree).await?;

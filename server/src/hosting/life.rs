@@ -133,7 +133,8 @@ pub(crate) async fn recover(app: &App) -> Result<()> {
         }
     }
     let sql = "select * from hosted_agents a
-               where state = 'released' and exists (select from hosted_messages where agent = a.id and queued)";
+               where state in ('released', 'failed')
+                 and exists (select from hosted_messages where agent = a.id and queued)";
     for row in sqlx::query_as::<_, Row>(sql).fetch_all(&app.db).await? {
         if row.can_wake(app)
             && ensure_on(app).await.is_ok()

@@ -1,13 +1,13 @@
 //! Who answers an agent's request for permission before its user does: the approval policy, and the read-only role.
 
-use std::path::Path;
+use std::{iter, path::Path};
 
 use agent_client_protocol::v1::schema as acp;
 use kcap_api::{
     approvals::{Consultation, Decider, Decision, Ruling},
     hosting::{Answerer, Role, ToolCall},
 };
-use kcap_policy::Policies;
+use kcap_policy::{Policies, ToolCall as Subject};
 use serde_json::json;
 
 use super::{calls, journal::Journal, read_only};
@@ -28,7 +28,8 @@ pub(super) enum Verdict {
 pub(super) async fn judge(journal: &Journal, call: &acp::ToolCall, shown: &ToolCall) -> Verdict {
     let (subject, policies) = (calls::subject(call), policies(journal));
     let is_read_only = journal.row.role == Role::ReadOnly;
-    let ruled = policies.decide(&subject).decision(&shown.tool, &subject);
+    let subjects: Vec<_> = iter::once(subject.clone()).chain(calls::side_effects(call)).collect();
+    let ruled = strictest(&policies, &subjects, &shown.tool);
     // No rule gives a read-only agent more, and there is nobody for it to ask.
     let ruled = ruled.filter(|decision| !is_read_only || decision.outcome != Ruling::Allow);
     let ruled = ruled.map(|decision| Decision { call_id: Some(shown.id.clone()), ..decision });
@@ -49,11 +50,21 @@ pub(super) async fn judge(journal: &Journal, call: &acp::ToolCall, shown: &ToolC
         }
         None if is_read_only => {
             let gate = journal.slot.held().extras.as_ref().and_then(|extras| extras.also_allowed.clone());
-            let allowed = read_only::allows(call, &subject) || gate.is_some_and(|allows| allows(&json!(call)));
+            let only_reads = subjects.iter().all(|subject| read_only::allows(call, subject));
+            let allowed = only_reads || gate.is_some_and(|allows| allows(&json!(call)));
             Verdict::Settled { by: Answerer::Role, allowed, why: "the agent may only read".into() }
         }
         None => Verdict::AskUser(None),
     }
+}
+
+/// A rule about any part of a call denies or holds it. To be allowed, every part must be.
+fn strictest(policies: &Policies, subjects: &[Subject], tool: &str) -> Option<Decision> {
+    let decide = |subject: &Subject| policies.decide(subject).decision(tool, subject);
+    let decisions: Vec<_> = subjects.iter().filter_map(decide).collect();
+    let covers_all = decisions.len() == subjects.len();
+    let strictest = decisions.into_iter().max_by_key(|decision| decision.outcome);
+    strictest.filter(|decision| covers_all || decision.outcome != Ruling::Allow)
 }
 
 /// In a worktree, the rules of the checkout that it was made from apply to the same paths in the worktree.

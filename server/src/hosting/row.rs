@@ -50,9 +50,12 @@ fn missing(typed: &str) -> ApiError {
 }
 
 impl Row {
+    pub async fn load_if_any(app: &App, id: &HostedId) -> Result<Option<Self>> {
+        Ok(sqlx::query_as(SELECT).bind(id).fetch_optional(&app.db).await?)
+    }
+
     pub async fn load(app: &App, id: &HostedId) -> Result<Self> {
-        let row = sqlx::query_as(SELECT).bind(id).fetch_optional(&app.db).await?;
-        row.ok_or_else(|| missing(id.as_str()))
+        Self::load_if_any(app, id).await?.ok_or_else(|| missing(id.as_str()))
     }
 
     /// The row and its process. One that has stored its end and is about to go is waited for.
@@ -129,7 +132,7 @@ async fn views(app: &App, rows: Vec<Row>) -> Result<Vec<Hosted>> {
         sqlx::query_as(sql).bind(keys).fetch_all(&app.db).await?.into_iter().collect();
 
     let view = |row: Row| {
-        let slot = app.hosting.existing(&row.id);
+        let (resumable, slot) = (row.can_wake(app), app.hosting.existing(&row.id));
         let held = slot.as_ref().map(|slot| slot.held());
         let unstored = |id| held.as_ref()?.messages.get(id).map(|text: &String| app.redactor().text(text).into_owned());
         let queue = row.queue.iter().flat_map(|queue| &queue.0).map(|(id, text)| Message {
@@ -138,10 +141,9 @@ async fn views(app: &App, rows: Vec<Row>) -> Result<Vec<Hosted>> {
         });
         // An ask is shown with the item that announces it.
         let asks = held.iter().flat_map(|held| &held.asks).filter(|ask| ask.id < row.items).cloned().collect();
-        let has_extras = !row.has_extras || held.as_ref().is_some_and(|held| held.extras.is_some());
         Hosted {
             title: titles.get(&row.session_id.key()).cloned(),
-            resumable: row.is_resumable() && has_extras,
+            resumable,
             queue: queue.collect(),
             asks,
             id: row.id,

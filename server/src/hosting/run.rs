@@ -1,4 +1,4 @@
-//! The task that runs one process of an agent, from its start to its end.
+//! The task that runs an agent's process, from its start to its end.
 
 use std::{path::Path, time::Duration};
 
@@ -14,6 +14,8 @@ use super::{
     environment, handshake,
     journal::Journal,
     link::{Broken, Link, Refusal},
+    machine::ensure_on,
+    messages,
     process::Process,
     row::Row,
     slot::{Extras, Order, Reply},
@@ -77,24 +79,79 @@ impl Interruptions {
     }
 }
 
-/// Tells `opened` once the session is open, or why it never will be.
+/// Tells `opened` once the session is open, or why it never will be. A process that fails with messages still queued is
+/// followed by another.
 pub(super) async fn run(
     mut journal: Journal,
-    orders: mpsc::UnboundedReceiver<Order>,
+    mut orders: mpsc::UnboundedReceiver<Order>,
     mut interruptions: Interruptions,
     opened: Reply,
 ) {
-    let (mut process, mut opened, mut turn) = (None, Some(opened), None);
+    let (slot, mut opened) = (journal.slot.clone(), Some(opened));
+    loop {
+        let has_conversed = run_process(&mut journal, &mut orders, &mut interruptions, &mut opened).await;
+        // With the turn, a message is either in the queue by now, or is sent to an agent that is known to have ended.
+        let turn = tokio::select! {
+            biased;
+            _ = interruptions.next() => None,
+            turn = slot.turn.lock() => Some(turn),
+        };
+        // A process that converses takes a message, so an agent that always dies is not started for ever.
+        let goes_on = turn.is_some() && has_conversed && has_more_to_do(&journal).await;
+        if goes_on {
+            journal.row.state = HostedState::Starting;
+            // They were meant for the process that is gone.
+            while orders.try_recv().is_ok() {}
+        }
+        store_end(&mut journal).await;
+        if !goes_on {
+            break;
+        }
+    }
+    if let Some(opened) = opened {
+        let why = journal.row.reason.clone().unwrap_or_else(|| "the agent was stopped while it started".into());
+        let _ = opened.send(Err(ApiError::conflict(why)));
+    }
+}
+
+async fn has_more_to_do(Journal { app, row, .. }: &Journal) -> bool {
+    row.can_wake(app) && ensure_on(app).await.is_ok() && matches!(messages::next(app, &row.id).await, Ok(Some(_)))
+}
+
+/// Until this is stored the agent would seem to be running. The next start of the server sees to it otherwise.
+async fn store_end(journal: &mut Journal) {
+    while let Err(error) = journal.flush(None).await {
+        tracing::warn!("cannot record the end of a hosted agent: {error}");
+        if journal.app.stopping.run_until_cancelled(sleep(Duration::from_secs(5))).await.is_none() {
+            break;
+        }
+    }
+}
+
+/// Leaves the process's end in the journal, not yet stored. Returns whether it came as far as a conversation.
+async fn run_process(
+    journal: &mut Journal,
+    orders: &mut mpsc::UnboundedReceiver<Order>,
+    interruptions: &mut Interruptions,
+    opened: &mut Option<Reply>,
+) -> bool {
+    let (mut process, mut turn, mut has_conversed) = (None, None, false);
     let started = tokio::select! {
         end = interruptions.next() => Err(end),
-        started = timeout(START_PATIENCE, start(&mut journal, &mut process)) => started.unwrap_or_else(|_| {
+        started = timeout(START_PATIENCE, start(journal, &mut process)) => started.unwrap_or_else(|_| {
             Err(End::Failed("the agent did not open a session in two minutes; check that it runs, and speaks ACP".into()))
         }),
     };
     let end = match started {
         Ok(link) => {
-            let mut conversation = Conversation::new(&mut journal, link);
-            let Err(end) = conversation.hold(orders, &mut interruptions, &mut opened).await;
+            let mut conversation = Conversation::new(journal, link);
+            let conversing = async {
+                conversation.next_turn().await?;
+                has_conversed = true;
+                let _ = opened.take().map(|opened| opened.send(Ok(())));
+                conversation.hold(orders, interruptions).await
+            };
+            let Err(end) = conversing.await;
             turn = conversation.leave();
             end
         }
@@ -119,17 +176,7 @@ pub(super) async fn run(
         End::Failed(why) => failed(why),
     };
     journal.close(turn.map(|message| (message, turn_end)), state, reason);
-    // Until this is stored the agent would seem to be running. The next start of the server sees to it otherwise.
-    while let Err(error) = journal.flush(None).await {
-        tracing::warn!("cannot record the end of a hosted agent: {error}");
-        if journal.app.stopping.run_until_cancelled(sleep(Duration::from_secs(5))).await.is_none() {
-            break;
-        }
-    }
-    if let Some(opened) = opened {
-        let why = journal.row.reason.clone().unwrap_or_else(|| "the agent was stopped while it started".into());
-        let _ = opened.send(Err(ApiError::conflict(why)));
-    }
+    has_conversed
 }
 
 pub(super) fn after_server_stop(row: &Row) -> (TurnEnd, HostedState, Option<String>) {

@@ -1,7 +1,7 @@
 //! The requests that an agent waits on. Each is answered once, by whoever is first.
 
 use agent_client_protocol::{Error, RawJsonRpcId, v1::schema::RequestPermissionRequest};
-use kcap_api::hosting::{About, Answer, Answerer, Ask, Entry, Role, ToolCall};
+use kcap_api::hosting::{About, Answer, Answerer, Ask, Entry, Role};
 use serde_json::{Value, json};
 
 use super::{
@@ -25,33 +25,11 @@ impl Waiting {
         self.0.is_empty()
     }
 
-    pub async fn take(
-        &mut self,
-        journal: &mut Journal,
-        link: &Link,
-        updates: &mut Updates,
-        request: RawJsonRpcId,
-        method: &str,
-        params: Value,
-    ) -> Result<(), End> {
-        let asked = match method {
-            "session/request_permission" => {
-                permission(journal, updates, params).await.ok_or_else(Error::invalid_params)
-            }
-            "elicitation/create" => question(journal, &params).ok_or_else(Error::invalid_params),
-            _ => Err(Error::method_not_found()),
-        };
-        let (about, settled) = match asked {
-            Ok(asked) => asked,
-            Err(error) => {
-                link.respond(request, Err(error));
-                return Ok(());
-            }
-        };
+    pub fn take(&mut self, journal: &mut Journal, link: &Link, request: RawJsonRpcId, asked: Asked) -> Result<(), End> {
+        let (about, settled) = asked;
         if self.0.len() >= MOST_OPEN {
             return Err(End::Flooded(format!("asked over {MOST_OPEN} things at once")));
         }
-        updates.seal(journal);
         let ask = Ask { id: journal.next(), about };
         journal.push(Entry::Asked { ask: ask.clone() });
         match settled {
@@ -99,19 +77,37 @@ fn close(journal: &mut Journal, link: &Link, request: RawJsonRpcId, ask_id: i32,
 }
 
 /// What is asked, and its answer if that is not for the user to give.
-type Asked = (About, Option<(Answerer, Response)>);
+pub(super) type Asked = (About, Option<(Answerer, Response)>);
 
-async fn permission(journal: &mut Journal, updates: &mut Updates, params: Value) -> Option<Asked> {
+/// What a request asks. In a turn that the user has cancelled, nothing is allowed any more, not even by the policy.
+pub(super) async fn read(
+    journal: &mut Journal,
+    updates: &mut Updates,
+    method: &str,
+    params: Value,
+    is_cancelled: bool,
+) -> Result<Asked, Error> {
+    let asked = match method {
+        "session/request_permission" => permission(journal, updates, params, is_cancelled).await,
+        "elicitation/create" => question(journal, &params),
+        _ => return Err(Error::method_not_found()),
+    };
+    let (about, settled) = asked.ok_or_else(Error::invalid_params)?;
+    updates.seal(journal);
+    let settled = if is_cancelled { Some((Answerer::Nobody, asks::cancelled(&about))) } else { settled };
+    Ok((about, settled))
+}
+
+async fn permission(journal: &mut Journal, updates: &mut Updates, params: Value, is_cancelled: bool) -> Option<Asked> {
     let request: RequestPermissionRequest = serde_json::from_value(params).ok()?;
     let (call, shown) = updates.call(journal, request.tool_call, 0);
     // The decision is recorded beside the session, and the judge reads it, so it must be stored by now.
     if let Err(error) = journal.flush(None).await {
         tracing::warn!("a tool call is not stored yet: {error}");
     }
-    let verdict = permission::judge(journal, &call, &shown).await;
+    let verdict = if is_cancelled { Verdict::AskUser(None) } else { permission::judge(journal, &call, &shown).await };
     let reason = if let Verdict::AskUser(reason) = &verdict { reason.clone() } else { None };
-    // Some agents say what they ask for only in the content.
-    let call = Box::new(ToolCall { output: calls::output(&call), ..shown });
+    let call = Box::new(calls::put_to_user(&call, shown));
     let about = About::Permission { call, options: asks::options(request.options), reason };
     let Verdict::Settled { by, allowed, why } = verdict else { return Some((about, None)) };
     let answer = match asks::allowing(&about).filter(|_| allowed) {

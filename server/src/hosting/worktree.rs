@@ -8,7 +8,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use kcap_api::{HostedId, hosting::Worktree, text::counted};
+use kcap_api::{
+    HostedId,
+    hosting::Worktree,
+    text::{counted, one_line},
+};
 use tokio::sync::Mutex;
 
 use super::git;
@@ -16,6 +20,14 @@ use crate::{ApiError, Result, provenance::Checkout};
 
 /// Held while the folder of worktrees is made or removed.
 static LAYOUT: Mutex<()> = Mutex::const_new(());
+
+/// The names and extensions of what a build or a package manager makes again.
+#[rustfmt::skip]
+const REMADE: [&str; 25] = [
+    ".DS_Store", ".cache", ".coverage", ".eslintcache", ".gradle", ".mypy_cache", ".next", ".nuxt", ".pytest_cache",
+    ".ruff_cache", ".svelte-kit", ".tox", ".turbo", ".venv", "__pycache__", "build", "coverage", "dist", "node_modules",
+    "target", "*.class", "*.egg-info", "*.o", "*.pyc", "*.tsbuildinfo",
+];
 
 /// Also returns the place in it that corresponds to `folder`.
 pub(super) async fn create(folder: &Path, id: &HostedId) -> Result<(PathBuf, Worktree)> {
@@ -51,10 +63,16 @@ async fn has_branch(worktree: &Worktree) -> bool {
         .is_ok()
 }
 
+fn is_remade(ignored: &Path) -> bool {
+    let name = ignored.file_name().unwrap_or_default().to_string_lossy();
+    let is_named = |known: &&str| known.strip_prefix('*').map_or(name == *known, |ending| name.ends_with(ending));
+    REMADE.iter().any(is_named) || ignored.join("CACHEDIR.TAG").exists()
+}
+
 /// Work is merged once another branch or a tag has it. A pushed copy of its own branch does not count.
 pub(super) async fn ensure_nothing_to_lose(worktree: &Worktree) -> Result<()> {
     let (path, branch) = (Path::new(&worktree.path), &worktree.branch);
-    let (mut losses, mut tips) = (Vec::new(), Vec::new());
+    let (mut losses, mut tips, mut ignored) = (Vec::new(), Vec::new(), Vec::new());
     if path.exists() {
         if !path.join(".git").exists() {
             return Err(ApiError::conflict(format!(
@@ -62,8 +80,13 @@ pub(super) async fn ensure_nothing_to_lose(worktree: &Worktree) -> Result<()> {
                 worktree.path
             )));
         }
-        let status = ["status", "--porcelain", "--untracked-files=all", "--ignore-submodules=dirty"];
-        losses.push((git::run(path, &status).await?.lines().count(), "uncommitted file"));
+        let mut status = git::command(path).await?;
+        status.args(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching"]);
+        let status = git::finish(status.arg("--ignore-submodules=dirty")).await?;
+        let entries = || status.split_terminator('\0');
+        losses.push((entries().filter(|entry| !entry.starts_with("!! ")).count(), "uncommitted file"));
+        let names = entries().filter_map(|entry| entry.strip_prefix("!! "));
+        ignored.extend(names.filter(|name| !is_remade(&path.join(name))).map(str::to_owned));
         tips.push(git::run(path, &["rev-parse", "HEAD"]).await?.trim().to_owned());
     }
     if has_branch(worktree).await {
@@ -75,13 +98,18 @@ pub(super) async fn ensure_nothing_to_lose(worktree: &Worktree) -> Result<()> {
         unmerged.arg("rev-list").args(tips).args(["--not", &worktree.base, &local, "--branches", &pushed, "--remotes"]);
         losses.push((git::finish(unmerged.args(["--tags", "--"])).await?.lines().count(), "unmerged commit"));
     }
-    let losses: Vec<_> =
+    let mut losses: Vec<_> =
         losses.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| counted(count, what)).collect();
-    if losses.is_empty() {
-        return Ok(());
+    let advice = match (losses.is_empty(), ignored.is_empty()) {
+        (true, true) => return Ok(()),
+        (true, false) => "move out what you need".into(),
+        (false, _) => format!("commit and merge the work on {branch}"),
+    };
+    if !ignored.is_empty() {
+        losses.push(format!("work that git ignores ({})", one_line(&ignored.join(", "), 200)));
     }
     let (path, losses) = (&worktree.path, losses.join(" and "));
-    Err(ApiError::conflict(format!("{path} holds {losses}; commit and merge the work on {branch}, or discard it")))
+    Err(ApiError::conflict(format!("{path} holds {losses}; {advice}, or discard it")))
 }
 
 pub(super) async fn remove(worktree: &Worktree, force: bool) -> Result<()> {

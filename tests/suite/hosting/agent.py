@@ -121,12 +121,22 @@ def play(verb, rest):
     elif verb == "wait":
         while not Path(rest).exists() and not cancelled.wait(0.02):
             pass
+    elif verb == "defy":
+        cancelled.wait()
+        play("run", rest)
     elif verb == "hang":
         threading.Event().wait()
     elif verb == "flood":
         while True:
             if rest == "line":
                 sys.stdout.write("x" * 65536)
+            elif rest == "steps":
+                update("session_info_update", title="Flood")
+            elif rest == "bytes":
+                say(" " * 2**20 + ".")
+                say(".", "agent_thought_chunk")
+            elif rest == "calls":
+                update("tool_call", toolCallId=str(uuid.uuid4()), title="Flood", _meta={"held": " " * 2**20})
             else:
                 say("flood " * 10000)
     elif verb == "exit":
@@ -139,8 +149,9 @@ def turn(id, text):
     for step in steps or [("say", f"You said: {text}")]:
         if not cancelled.is_set():
             play(*step)
-    if "@fail" in text.splitlines():
-        return send(id=id, error={"code": -32000, "message": "Authentication required"})
+    for verb, rest in steps:
+        if verb == "fail":
+            return send(id=id, error={"code": -32000, "message": rest or "Authentication required"})
     usage = {"inputTokens": 100, "outputTokens": 20, "cachedReadTokens": 30, "totalTokens": 150}
     send(id=id, result={"stopReason": "cancelled" if cancelled.is_set() else "end_turn", "usage": usage})
 

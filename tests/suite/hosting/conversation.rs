@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 
-use super::{Agent, assert_has, hosting, install_agent, prompts, requests};
+use super::{Agent, agent_command, assert_has, hosting, install_agent, prompts, requests};
 use crate::support::{
     http::{self, RUNTIME},
     installation::{Installation, QUIET},
@@ -82,9 +82,8 @@ fn an_agent_gets_its_users_environment_and_a_failed_start_says_what_to_do() {
     kcap.set_env("FLAVOUR", "terminal");
     let other = install_agent(&kcap, "other");
     let prompt = "@env FLAVOUR\n@say ,\n@mode";
-    let command =
-        ["agent", "start", "acp", "--mode", "Plan", "-p", prompt, "--command", other.to_str().unwrap(), "--", "-x"];
-    assert_has(&kcap.run(&command), "FLAVOUR=terminal,plan");
+    let command = ["start", "acp", "--mode", "Plan", "-p", prompt, "--command", other.to_str().unwrap(), "--", "-x"];
+    assert_has(&agent_command(&kcap, &command, true), "FLAVOUR=terminal,plan");
     assert_eq!(requests(&kcap, "initialize")[1]["args"], json!(["-x"]));
 
     let refusal = |kcap: &Installation, args: &[&str]| kcap.fail(&[&["agent", "start"], args].concat());
@@ -155,5 +154,5 @@ fn a_late_result_finds_its_call_and_a_failed_turn_shows_in_the_list() {
     [&agent.session[..8], "is not signed in"].into_iter().for_each(|part| assert_has(&listed, part));
     agent.turn("better");
     assert_eq!(agent.get("")["reason"], Value::Null);
-    assert_has(&kcap.run(&["agent", "attach"]), "You said: better");
+    assert_has(&agent_command(&kcap, &["attach"], true), "You said: better");
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Agent, assert_has, hosting, install_agent, prompts};
+use super::{Agent, assert_has, hosting, install_agent, prompts, requests};
 use crate::support::{
     installation::{Installation, eventually},
     transcripts::{self, Claude},
@@ -69,7 +69,8 @@ fn no_secret_is_stored_though_the_agent_gets_it() {
     let (head, tail) = ("ghp_Zq8Lm3Xv7Rt2", "Kp9Wn4Bc6Yd1Hs5Jf0Ga3Ue8");
     let secret = format!("{head}{tail}");
     kcap.set_env("GITHUB_TOKEN", &secret);
-    let agent = Agent::start(&kcap, &[]);
+    let agent = Agent::start(&kcap, &["--command", "gemini", "--", "--token", tail]);
+    assert_eq!(requests(&kcap, "initialize")[0]["args"], json!(["--token", tail]));
     agent.send("a", &format!("@chunks It is {head}|{tail}| then\n@run echo $GITHUB_TOKEN\n@wait go"));
     agent.becomes("waiting");
     agent.send("b", &format!("Use {secret}"));
@@ -114,4 +115,25 @@ fn an_ignored_or_deleted_session_is_not_stored_and_its_agent_still_works() {
     running.becomes("idle");
     assert_eq!(running.told("reply", "text"), ["You said: sloe"]);
     kcap.sql("do $$ begin assert not exists (select from blocks); end $$");
+}
+
+#[test]
+fn what_is_redacted_later_does_not_come_back_from_memory() {
+    let kcap = hosting();
+    let secret = "mulberry-and-loquat-jam";
+    let private = kcap.write("private/file", "");
+    let private = private.parent().unwrap().to_str().unwrap();
+    kcap.run(&["ignore", private]);
+    let agents = [Agent::start(&kcap, &[]), Agent::start(&kcap, &["--cwd", private])];
+    for agent in &agents {
+        agent.fail("send", &["--wait", &format!("@fail No {secret} here")]);
+        assert_has(&agent.get("")["reason"].to_string(), secret);
+    }
+    assert_eq!(kcap.post("/api/redactions", &json!({ "secrets": [secret] })).0, 200);
+    for agent in &agents {
+        agent.run("set", &["mode", "plan"]);
+        let feed = agent.get("/feed").to_string();
+        assert!(feed.contains("No [REDACTED:custom] here") && !feed.contains(secret), "{feed}");
+    }
+    assert_in_no_row(&kcap, secret);
 }

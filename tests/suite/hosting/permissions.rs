@@ -4,8 +4,8 @@ use std::thread;
 
 use serde_json::json;
 
-use super::{Agent, assert_has, git, hosting};
-use crate::mcp::client::Mcp;
+use super::{Agent, assert_has, git, hosting, permit};
+use crate::{mcp::client::Mcp, support::installation::eventually};
 
 #[test]
 fn an_ask_waits_for_any_client_and_the_first_answer_wins() {
@@ -103,8 +103,13 @@ fn a_read_only_agent_may_run_only_what_is_plainly_a_read_whatever_the_policy_all
     let kcap = hosting();
     let rule = r#"{ version: 1, rules: [{ match: { kind: shell, command: "touch *" }, outcome: allow }] }"#;
     kcap.write(".config/kcap-local/approvals.yaml", rule);
-    let step = |command| format!("@permit {}", json!({ "kind": "execute", "rawInput": { "command": command } }));
-    let script: Vec<_> = reads.iter().chain(&others).map(step).chain(["@question".into()]).collect();
+    let step = |command| permit(json!({ "kind": "execute", "rawInput": { "command": command } }));
+    let mislabelled = [
+        json!({ "kind": "search", "rawInput": { "command": "find . -delete" } }),
+        json!({ "kind": "read", "content": [{ "type": "diff", "path": "/a", "newText": "" }] }),
+    ];
+    let rest = mislabelled.map(permit).into_iter().chain(["@question".into()]);
+    let script: Vec<_> = reads.iter().chain(&others).map(step).chain(rest).collect();
     let definition = json!({ "version": 1, "instructions": script.join("\n") });
     kcap.write(".config/kcap-local/flows/code-review.yaml", definition.to_string());
     kcap.write("repo/a", "pear\n");
@@ -117,9 +122,48 @@ fn a_read_only_agent_may_run_only_what_is_plainly_a_read_whatever_the_policy_all
 
     let reviewer = Agent::of(&kcap, &kcap.get("/api/hosted").1[0]);
     let answers = reviewer.told("answered", "accepted");
-    let allowed =
-        reads.iter().chain(&others).chain(&["a question"]).zip(&answers).filter(|(_, allowed)| **allowed == true);
+    let allowed = reads
+        .iter()
+        .chain(&others)
+        .chain(&["a search", "a read", "a question"])
+        .zip(&answers)
+        .filter(|(_, allowed)| **allowed == true);
     assert_eq!(allowed.map(|(command, _)| *command).collect::<Vec<_>>(), reads);
     assert!(answers.len() >= script.len());
     assert_has(&reviewer.fail("send", &["write it"]), "is a reviewer");
+}
+
+#[test]
+fn the_policy_allows_no_mislabelled_call_and_nothing_after_a_cancel() {
+    let kcap = hosting();
+    let rules = r#"
+rules:
+  - { match: { kind: shell, command: "touch *" }, outcome: allow }
+  - { match: { kind: shell, command: "rm *" }, outcome: deny }
+  - { match: { kind: file_read }, outcome: allow }
+  - { match: { kind: file_edit }, outcome: allow }
+"#;
+    kcap.write(".config/kcap-local/approvals.yaml", format!("version: 1{rules}"));
+    let agent = Agent::start(&kcap, &[]);
+    let read = |command| permit(json!({ "kind": "read", "rawInput": { "path": "a", "command": command } }));
+    assert_has(&agent.turn(&read("rm a")), "Refused (user rule 2)");
+    let diff = |path| json!({ "type": "diff", "path": agent.cwd.join(path), "newText": "text" });
+    for (id, step, shown) in [
+        ("read", read("sed -i 1d a"), "sed -i 1d a"),
+        ("blind", permit(json!({ "kind": "edit" })), "A tool"),
+        ("two", permit(json!({ "kind": "edit", "content": [diff("a"), diff(".git/config")] })), ".git/config"),
+    ] {
+        agent.send(id, &step);
+        agent.becomes("waiting");
+        assert_has(&agent.run("answer", &[]), shown);
+        agent.run("answer", &["no"]);
+        agent.becomes("idle");
+    }
+
+    agent.send("late", "@say Ready \n@defy touch late");
+    eventually("it speaks", || agent.get("/feed")["draft"].as_object().map(drop));
+    agent.run("cancel", &[]);
+    agent.becomes("idle");
+    assert_eq!(agent.told("answered", "by"), ["policy", "user", "user", "user", "nobody"]);
+    assert!(!agent.cwd.join("late").exists());
 }

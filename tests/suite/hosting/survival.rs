@@ -1,6 +1,6 @@
 //! Restarts, the cap, and agents that misbehave.
 
-use std::fs;
+use std::{fs, thread};
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -97,5 +97,60 @@ fn an_agent_that_hangs_floods_or_dies_harms_no_other() {
     assert_eq!((running.count(), &calm.get("")["state"]), (1, &json!("idle")));
     assert_eq!(dead.told("reply", "text"), ["Last words"]);
     assert_has(&dead.turn("back"), "You said: back");
-    assert!(!dead.kcap.output(&["agent", "send", &dead.id, "--wait", "@exit"]).status.success());
+    dead.fail("send", &["--wait", "@exit"]);
+}
+
+#[test]
+fn a_turn_is_limited_in_steps_in_bytes_stored_and_in_bytes_held() {
+    let kcap = hosting();
+    for (flood, why) in [("steps", "over 20000 steps"), ("bytes", "over 64 MiB"), ("calls", "over 64 MiB")] {
+        let agent = Agent::start(&kcap, &["-p", &format!("@flood {flood}")]);
+        assert_has(agent.becomes("failed")["reason"].as_str().unwrap(), why);
+    }
+}
+
+#[test]
+fn messages_queued_behind_a_turn_that_dies_are_delivered_once() {
+    let kcap = hosting();
+    let first = "@wait go\n@exit";
+    let agent = Agent::start(&kcap, &["-p", first]);
+    agent.send("a", "@exit");
+    agent.send("b", "at last");
+    kcap.write("go", "");
+    assert_has(&agent.run("send", &["--wait", "--id", "b", "at last"]), "You said: at last");
+    assert_eq!(prompts(&kcap), [first, "@exit", "at last"]);
+    assert_eq!(agent.told("turn_ended", "end"), ["failed", "failed", "completed"]);
+    assert_eq!(requests(&kcap, "initialize").len(), 3);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_agent_does_not_outlive_its_guard() {
+    let mut kcap = hosting();
+    kcap.set_env("AGENT_STUBBORN", "1");
+    let agent = Agent::start(&kcap, &[]);
+    let pid = requests(&kcap, "initialize")[0]["pid"].to_string();
+    let guard = kcap_runtime::platform::process(pid.parse().unwrap()).unwrap().parent;
+    rustix::process::kill_process(rustix::process::Pid::from_raw(guard as i32).unwrap(), Signal::KILL).unwrap();
+    agent.becomes("failed");
+    eventually("the agent is gone", || (!is_running(&pid)).then_some(()));
+}
+
+#[test]
+fn a_cancel_that_waits_for_the_database_is_not_held_against_the_agent() {
+    let kcap = hosting();
+    let agent = Agent::start(&kcap, &["-p", "@run true"]);
+    agent.becomes("waiting");
+    thread::scope(|scope| {
+        // For longer than an agent has to obey a cancel.
+        scope.spawn(|| kcap.sql("begin; lock hosted_agents in exclusive mode; select pg_sleep(12); commit"));
+        let is_locked =
+            "exists (select from pg_locks where relation = 'hosted_agents'::regclass and mode = 'ExclusiveLock')";
+        kcap.sql(&format!(
+            "do $$ begin for i in 1..3000 loop exit when {is_locked}; perform pg_sleep(0.02); end loop; end $$"
+        ));
+        agent.run("cancel", &[]);
+    });
+    agent.becomes("idle");
+    assert_eq!(agent.told("turn_ended", "end"), ["cancelled"]);
 }

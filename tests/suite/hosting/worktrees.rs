@@ -60,3 +60,29 @@ fn a_worktree_with_work_in_it_is_never_removed_unasked_and_its_repository_runs_n
     assert_has(&removed, &format!(".kcap/worktrees/{}", kept.id));
     assert!(kept.cwd.join("draft").exists());
 }
+
+#[test]
+fn ignored_work_and_an_inner_worktree_are_kept_but_what_a_build_made_is_not() {
+    let kcap = hosting();
+    kcap.write("repo/.gitignore", ".env\ndata/\nnode_modules/\n*.pyc\n");
+    let repo = kcap.home().join("repo");
+    for args in [&["init"][..], &["add", "."], &["commit", "-m", "Start"]] {
+        git(&kcap, &repo, args);
+    }
+    let outer = Agent::start(&kcap, &["--worktree", "--cwd", "repo"]);
+    let inner = Agent::start(&kcap, &["--worktree", "--cwd", outer.cwd.to_str().unwrap()]);
+    let draft = kcap.write(inner.cwd.join("draft"), "unsaved");
+    for flags in [&[][..], &["--force"]] {
+        assert_has(&outer.fail("rm", flags), &format!("`kcap agent rm {}` comes first", inner.id));
+    }
+    assert!(draft.exists());
+    inner.run("rm", &["--force"]);
+
+    let files = [".env", "data/results.csv", "node_modules/pad/index.js", "main.pyc"];
+    let [settings, results, ..] = files.map(|name| kcap.write(outer.cwd.join(name), "text"));
+    assert_has(&outer.fail("rm", &[]), "holds work that git ignores (.env, data/); move out");
+    fs::remove_file(settings).unwrap();
+    fs::remove_dir_all(results.parent().unwrap()).unwrap();
+    outer.run("rm", &[]);
+    assert!(!outer.cwd.exists());
+}

@@ -42,6 +42,12 @@ impl Args {
         platform::adopt_orphans()?;
 
         let mut command = Command::new(&self.program);
+        // This process can be killed too, as when every kcap is.
+        #[cfg(target_os = "linux")]
+        // SAFETY: prctl is async-signal-safe.
+        unsafe {
+            command.pre_exec(|| Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?));
+        }
         let spawned = command.args(&self.args).process_group(0).stderr(Stdio::piped()).spawn();
         let mut agent = spawned.with_context(|| format!("cannot run {}", self.program.display()))?;
         let pid = Pid::from_child(&agent);

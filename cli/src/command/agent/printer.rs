@@ -143,6 +143,9 @@ fn details(call: &ToolCall) -> String {
     if call.target.is_none() && !call.output.trim().is_empty() {
         shown += &show::block(&call.output, "    ");
     }
+    // The target is only the first of them.
+    let others = call.edits.iter().filter(|edit| call.target.as_ref() != Some(&edit.path));
+    shown.extend(others.map(|edit| show::block(&edit.path, "    ")));
     let hunks = call.edits.iter().flat_map(|edit| &edit.hunks);
     let patch: String =
         hunks.map(|hunk| similar::TextDiff::from_lines(&hunk.old, &hunk.new).unified_diff().to_string()).collect();
