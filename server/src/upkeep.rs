@@ -101,7 +101,7 @@ async fn prune(app: &App) -> Result<()> {
                    order by id limit 1
                ), pruned as (delete from changes where id < (select id from kept) returning id)
                update archive set pruned_through = (select max(id) from pruned) where exists (select from pruned)";
-    sqlx::query(sql).bind(search::indexed_through(app)).execute(&app.db).await?;
+    sqlx::query(sql).bind(search::index_resumes_at(app)).execute(&app.db).await?;
     Ok(())
 }
 
@@ -117,7 +117,10 @@ async fn vacuum(app: &App) -> Result<()> {
                where schemaname = current_schema() and n_ins_since_vacuum > 1000 + n_live_tup / 6";
     if let Some(grown) = sqlx::query_scalar::<_, Option<String>>(sql).fetch_one(&app.db).await? {
         sqlx::raw_sql(AssertSqlSafe(format!("vacuum (analyze) {grown}"))).execute(&app.db).await?;
-        // Only a superuser may, and on somebody else's Postgres the log is theirs to mind.
+    }
+    // Only a superuser may, and on somebody else's Postgres the log is theirs to mind.
+    let sql = "select pg_current_wal_lsn() - redo_lsn > 8 << 20 from pg_control_checkpoint()";
+    if sqlx::query_scalar(sql).fetch_one(&app.db).await.unwrap_or(false) {
         let _ = sqlx::raw_sql("checkpoint").execute(&app.db).await;
     }
     Ok(())

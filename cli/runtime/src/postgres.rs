@@ -51,7 +51,8 @@ const SETTINGS: &[&str] = &[
     "wal_level=minimal",
     "max_wal_senders=0",
     "min_wal_size=8MB",
-    "max_wal_size=48MB",
+    // Each checkpoint has every index page logged whole again. The server asks for one when an import is over.
+    "max_wal_size=256MB",
     "wal_recycle=off",
     "wal_init_zero=off",
     "wal_compression=lz4",

@@ -268,7 +268,10 @@ impl KeywordIndex {
     /// Gives up the writer, and with it anything uncommitted.
     pub fn stop_writing(&self) {
         let mut slot = lock(&self.writer);
-        if let Some(Err(error)) = slot.take().map(IndexWriter::wait_merging_threads) {
+        // A merge that failed leaves its files behind, and they may hold words that have been deleted since.
+        let finish =
+            |writer: IndexWriter<Queued>| writer.garbage_collect_files().wait().and(writer.wait_merging_threads());
+        if let Some(Err(error)) = slot.take().map(finish) {
             tracing::warn!("the keyword index could not finish merging: {error}");
         }
     }

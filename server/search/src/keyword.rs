@@ -13,6 +13,7 @@ use crate::{
     index::{STEMS, TEXT},
     query::Unit,
     snapshot::{Doc, Lengths, Posting},
+    sparse::Sparse,
 };
 
 const K1: f32 = 1.2;
@@ -43,9 +44,9 @@ struct Scored {
 /// Scores for turns or for sessions, each taken as one document of all its prose.
 struct Level<'a> {
     lengths: &'a Lengths,
-    scores: Vec<f32>,
+    scores: Sparse<f32>,
     /// For the unit being scored: how often each holds it within the filter, or -1 if only outside it.
-    counts: Vec<f32>,
+    counts: Sparse<f32>,
     holders: Vec<usize>,
     /// The score of an average one that holds each unit once.
     par: f32,
@@ -55,8 +56,8 @@ impl<'a> Level<'a> {
     fn new(lengths: &'a Lengths) -> Self {
         Self {
             lengths,
-            scores: vec![0.0; lengths.each.len()],
-            counts: vec![0.0; lengths.each.len()],
+            scores: Sparse::new(lengths.each.len()),
+            counts: Sparse::new(lengths.each.len()),
             holders: Vec::new(),
             par: 0.0,
         }
@@ -87,8 +88,8 @@ impl<'a> Level<'a> {
 pub struct Matches<'a> {
     snapshot: &'a Snapshot,
     events: Vec<Scored>,
-    turn_scores: Vec<f32>,
-    session_scores: Vec<f32>,
+    turn_scores: Sparse<f32>,
+    session_scores: Sparse<f32>,
     /// What an average turn that held the whole query would score.
     pub(crate) par: f32,
     /// Sessions that hold something excluded.
@@ -140,10 +141,11 @@ impl Snapshot {
         }
         let mut looked_up: Vec<(&Unit, Vec<Posting>)> = Vec::new();
         let (mut turns, mut sessions) = (Level::new(&self.turn_lengths), Level::new(&self.session_lengths));
-        let (mut events, mut slots) = (Vec::<Scored>::new(), vec![0u32; self.size as usize]);
+        let (mut events, mut slots) = (Vec::<Scored>::new(), Sparse::<u32>::new(self.size as usize));
         for unit in &query.units {
             let postings = self.lookup(unit)?;
             let rarity = rarity(postings.len(), self.size as f32);
+            events.reserve(postings.len().saturating_sub(events.len()));
             for posting @ &Posting { number, count, doc } in &postings {
                 let is_admitted = admits(posting);
                 if doc.is_prose() {
@@ -183,14 +185,17 @@ impl Snapshot {
 
         let mut has_a_phrase = vec![query.required.is_empty(); events.len()];
         let owner = |number: u32, doc: Doc| if by_event { number as usize } else { self.session_of(doc) };
-        let mut dropped = vec![false; if by_event { self.size as usize } else { self.sessions.len() }];
+        let owners = if by_event { self.size as usize } else { self.sessions.len() };
+        let mut dropped = Sparse::<bool>::new(owners);
         for unit in &query.required {
-            let mut lacks = vec![true; dropped.len()];
+            let mut has_it = Sparse::<bool>::new(owners);
             for posting in holders(unit)?.iter().filter(|posting| slots[posting.number as usize] > 0) {
                 has_a_phrase[slots[posting.number as usize] as usize - 1] = true;
-                lacks[owner(posting.number, posting.doc)] = false;
+                has_it[owner(posting.number, posting.doc)] = true;
             }
-            dropped.iter_mut().zip(lacks).for_each(|(dropped, lacks)| *dropped |= lacks);
+            for owner in events.iter().map(|event| owner(event.number, event.doc)) {
+                dropped[owner] |= !has_it[owner];
+            }
         }
         let mut barred = HashSet::new();
         for unit in &query.excluded {
@@ -280,7 +285,7 @@ impl Matches<'_> {
         let weight = |event: &Scored| {
             (event.exact, event.score * if event.doc.is_prose() { 1.0 } else { TOOL_WEIGHT }, event.number)
         };
-        let (mut tallies, mut slots) = (Vec::<Tally>::new(), vec![0u32; self.snapshot.turns.len()]);
+        let (mut tallies, mut slots) = (Vec::<Tally>::new(), Sparse::<u32>::new(self.snapshot.turns.len()));
         for event in &self.events {
             let slot = &mut slots[event.doc.turn as usize];
             if *slot == 0 {
@@ -308,13 +313,8 @@ impl Matches<'_> {
 
     /// The score of each session's prose as a whole.
     pub(crate) fn sessions(&self) -> HashMap<i32, f32> {
-        self.snapshot
-            .sessions
-            .iter()
-            .copied()
-            .zip(self.session_scores.iter().copied())
-            .filter(|(_, score)| *score > 0.0)
-            .collect()
+        let scored = self.snapshot.sessions.iter().enumerate().map(|(at, session)| (*session, self.session_scores[at]));
+        scored.filter(|(_, score)| *score > 0.0).collect()
     }
 
     /// The kinds of event that matched, and their tools, each once for every session in which it did.

@@ -13,6 +13,7 @@ mod query;
 pub mod rank;
 mod snapshot;
 pub mod snippet;
+mod sparse;
 mod tokens;
 mod vectors;
 

@@ -79,3 +79,30 @@ proptest! {
         prop_assert_eq!(after.concat().replace(char::is_whitespace, ""), messages.concat().replace(char::is_whitespace, ""));
     }
 }
+
+#[tokio::test]
+async fn merging_segments_changes_no_result() {
+    let (folder, index) = index_of(&[]);
+    // Segments of very different sizes, which tantivy does not merge by itself.
+    for (session, events) in (0..).zip([1, 1, 1, 1, 1, 400, 400, 400, 400]) {
+        for event in 0..events {
+            let (place, text) = (Place { session, thread: session, turn: 0, index: event }, format!("pump {event}"));
+            let kind = Some(EventKind::UserMessage);
+            index.add(Document { place, kind, at: Time::default(), tool: None, failed: false, text }).unwrap();
+        }
+        index.commit("7").unwrap();
+    }
+    let found = || {
+        index.stop_reading();
+        let (snapshot, query) = (index.snapshot().unwrap(), Query::parse("pump 399"));
+        let mut found = snapshot.search(&query, &Filter::default(), false).unwrap().events();
+        found.sort_by_key(|found| found.place);
+        found.iter().map(|found| (found.place, found.score, found.exact)).collect::<Vec<_>>()
+    };
+    let before = found();
+    index.consolidate().unwrap().expect("nine segments are worth merging").await.unwrap();
+    assert!(index.consolidate().unwrap().is_none());
+    assert_eq!((found(), before.len()), (before, 1605));
+    index.stop_writing();
+    assert_eq!(KeywordIndex::open(&folder.path().join("index")).unwrap().recover().as_deref(), Some("7"));
+}

@@ -144,6 +144,10 @@ impl<'a> Git<'a> {
         let settings =
             ["core.splitIndex=false", "core.safecrlf=false", &format!("core.bigFileThreshold={LARGEST_FILE}")];
         command.args(settings.into_iter().flat_map(|setting| ["-c", setting]));
+        // Git LFS would copy each changed file into the repository's own store.
+        for (_, objects) in self.environment.iter().filter(|(name, _)| *name == "GIT_OBJECT_DIRECTORY") {
+            command.arg("-c").arg(OsString::from_iter(["lfs.storage=".as_ref(), objects.join("lfs").as_os_str()]));
+        }
         command.arg("--no-literal-pathspecs").envs(self.environment.clone());
         Ok(command)
     }

@@ -1,5 +1,6 @@
 //! Prompts that a hosted agent leaves for its later self.
 
+use axum::http::StatusCode;
 use jiff::SignedDuration;
 use kcap_api::{
     HostedId, Time, WakeupId,
@@ -90,6 +91,12 @@ pub(super) async fn deliver(app: &App) -> Result<Option<Time>> {
         let text = format!("This is the wake-up that you scheduled. You wrote:\n\n{prompt}");
         let (state, reason) = match hosting::send(app, &agent, NewMessage { id, text, environment: None }).await {
             Ok(_) => (WakeupState::Delivered, None),
+            Err(busy) if busy.status == StatusCode::TOO_MANY_REQUESTS => {
+                let postpone = "update wakeups set due_at = now() + interval '1 minute' where wakeup_id = $1";
+                sqlx::query(postpone).bind(wakeup_id).execute(&mut *tx).await?;
+                tx.commit().await?;
+                continue;
+            }
             Err(refusal) if refusal.status.is_client_error() => (WakeupState::Dropped, Some(refusal.message)),
             Err(error) => return Err(error),
         };

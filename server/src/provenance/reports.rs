@@ -50,7 +50,7 @@ struct Report<'a> {
     made: Made,
 }
 
-/// Reads every finished command that has not been read.
+/// Reads the finished commands among the changes. A slow one's result is revised when it ends.
 async fn digest(app: &App, changed: &Changed) -> Result<()> {
     let sql = "
         select t.session, t.id as thread, c.seq as event_index, t.agent_id, c.at, r.result,
@@ -61,8 +61,7 @@ async fn digest(app: &App, changed: &Changed) -> Result<()> {
               and seq >= least(n.first, (select min(invocation) from events where thread = t.id and seq >= n.first and n.first > 0))
             offset 0
         ) c,
-        lateral (select seq as result from events where thread = t.id and key = ~c.key limit 1) r
-        where not exists (select from git_reports where thread = t.id and event_index = c.seq offset 0)";
+        lateral (select seq as result from events where thread = t.id and key = ~c.key limit 1) r";
     let unread = sqlx::query_as::<_, Command>(sql).bind(&changed.threads).bind(&changed.first_events);
     for commands in unread.fetch_all(&app.db).await?.chunks(BATCH) {
         store(app, commands).await?;
@@ -83,6 +82,10 @@ async fn store(app: &App, commands: &[Command]) -> Result<()> {
         reports.extend(made.into_iter().enumerate().map(|(part, made)| Report { command, part, made }));
     }
     let mut write = Write::begin(app).await?;
+    let (threads, indexes): (Vec<i32>, Vec<i32>) = commands.iter().map(|read| (read.thread, read.event_index)).unzip();
+    let sql =
+        "delete from git_reports where (thread, event_index) in (select * from unnest($1::integer[], $2::integer[]))";
+    sqlx::query(sql).bind(threads).bind(indexes).execute(write.db()).await?;
     let sql = "with stored as (
                    insert into git_reports
                    select r.* from jsonb_populate_recordset(null::git_reports, $1) r join threads t on t.id = r.thread

@@ -6,7 +6,7 @@ use std::{
 };
 
 use axum::http::StatusCode;
-use futures_util::future::BoxFuture;
+use futures_util::FutureExt;
 use kcap_api::Time;
 use kcap_search::{DESCRIPTION, Document, Place};
 use tokio::{
@@ -35,6 +35,8 @@ const WRITER_IDLE: Duration = Duration::from_secs(10);
 pub(super) struct Progress {
     /// The last change that searches can see.
     committed: watch::Sender<i64>,
+    /// The change from which the index would go on after a restart.
+    stored: watch::Sender<i64>,
     /// The last change that has been handed to the indexing threads.
     taken: watch::Sender<i64>,
     /// The change after which an index that was started over holds all of history again.
@@ -45,6 +47,11 @@ pub(super) struct Progress {
 
 pub(crate) fn indexed_through(app: &App) -> i64 {
     *app.indexes.progress.committed.borrow()
+}
+
+/// The change log must keep everything from this change on.
+pub(crate) fn index_resumes_at(app: &App) -> i64 {
+    *app.indexes.progress.stored.borrow()
 }
 
 /// Whether more is missing from the index than the last moment of live recording.
@@ -87,11 +94,11 @@ pub(crate) async fn index_keywords(app: App) -> Result<()> {
         Some(change) => change,
         None => start_over(&app).await?,
     };
+    progress.stored.send_replace(taken);
     progress.committed.send_replace(taken);
     let mut head = app.head.subscribe();
     // When the oldest uncommitted change was taken, and how much text has been added since.
     let mut uncommitted: Option<(Instant, usize)> = None;
-    let mut merging = None;
     loop {
         progress.taken.send_replace(taken);
         let is_behind = taken < *head.borrow_and_update();
@@ -113,7 +120,7 @@ pub(crate) async fn index_keywords(app: App) -> Result<()> {
             if !is_behind && timeout(WRITER_IDLE, head.changed()).await.is_err() {
                 tokio::select! {
                     _ = head.changed() => continue,
-                    rested = rest(&app, &mut merging) => rested?,
+                    rested = rest(&app) => rested?,
                 }
                 let _ = head.changed().await;
             }
@@ -131,27 +138,25 @@ pub(crate) async fn index_keywords(app: App) -> Result<()> {
                 };
         if is_due {
             block_in_place(|| index.commit(&changes::cursor(&app, taken)))?;
+            progress.stored.send_replace(taken);
             progress.committed.send_replace(taken);
             uncommitted = None;
         }
     }
 }
 
-/// Merges segments, and then gives up the writer. If this is cut short, the merge under way goes on in `merging`.
-async fn rest(app: &App, merging: &mut Option<BoxFuture<'static, kcap_search::Result<()>>>) -> Result<()> {
+/// Merges segments, and then gives up the writer. If this is cut short, the merge under way goes on.
+async fn rest(app: &App) -> Result<()> {
     let index = &app.indexes.keywords;
     loop {
-        if let Some(merge) = merging {
-            let merged = merge.await;
-            *merging = None;
-            index.stop_reading();
-            // Another merge may have taken one of its segments.
-            if merged.inspect_err(|error| tracing::debug!("{error}")).is_err() {
-                break;
-            }
-        }
+        let alone = app.indexes.merging.clone().lock_owned().await;
         let Some(merge) = block_in_place(|| index.consolidate())? else { break };
-        *merging = Some(Box::pin(merge));
+        let merged = tokio::spawn(merge.inspect(|_| drop(alone))).await?;
+        index.stop_reading();
+        // A deletion or another merge may have taken one of its segments.
+        if merged.inspect_err(|error| tracing::debug!("{error}")).is_err() {
+            break;
+        }
     }
     app.indexes.handover.clear();
     block_in_place(|| {

@@ -10,17 +10,19 @@ mod meaning;
 mod routes;
 mod scan;
 
+use std::sync::Arc;
+
 pub use answer::search;
 pub use context::pack_context;
 pub use embedding::embeddings;
 pub(crate) use embedding::{adopt_model, drop_unused_vectors, embed_turns, is_embedded, queue_turns};
 pub use indexing::settle;
-pub(crate) use indexing::{index_keywords, indexed_through, keep_pace};
+pub(crate) use indexing::{index_keywords, index_resumes_at, indexed_through, keep_pace};
 use kcap_api::status::Pending;
 use kcap_search::KeywordIndex;
 pub use meaning::embed;
 pub(crate) use routes::routes;
-use tokio::task::block_in_place;
+use tokio::{sync::Mutex, task::block_in_place};
 
 use crate::{ApiError, App, Result, Settings};
 
@@ -28,6 +30,8 @@ pub(crate) struct Indexes {
     pub keywords: KeywordIndex,
     pub handover: handover::Handover,
     progress: indexing::Progress,
+    /// Held during a merge at rest, which keeps the files that it reads and writes.
+    merging: Arc<Mutex<()>>,
     meaning: meaning::Meaning,
 }
 
@@ -36,6 +40,7 @@ impl Indexes {
         Ok(Self {
             keywords: KeywordIndex::open(&settings.index_dir)?,
             handover: Default::default(),
+            merging: Arc::default(),
             progress: Default::default(),
             meaning: meaning::Meaning::new(settings),
         })
@@ -58,7 +63,9 @@ pub async fn pending(app: &App) -> Result<Pending> {
 pub(crate) async fn purge(app: &App) -> Result<()> {
     settle(app).await?;
     app.indexes.handover.clear();
+    let alone = app.indexes.merging.lock().await;
     block_in_place(|| app.indexes.keywords.purge())?;
+    drop(alone);
     drop_unused_vectors(app, true).await
 }
 

@@ -36,11 +36,14 @@ fn a_secret_leaves_every_table_index_log_and_snapshot_and_never_returns() {
     assert_eq!(found(&kcap, SECRET).len(), 2);
     assert!(!files_holding(&kcap.root(), SECRET).is_empty());
 
+    let is_shown = || kcap.get(&format!("/api/sessions/{}/transcript", leaky.id)).1.to_string().contains(SECRET);
+    assert!(is_shown());
     let removed = redact(&kcap, &format!("\u{feff}{SECRET}\r\n\r\n"));
     assert_eq!(
         (&removed["sessions"], &removed["records"], &removed["log_lines"]),
         (&json!([leaky.id]), &json!(3), &json!(1))
     );
+    assert!(!is_shown());
     let clean = |session: &Claude| session.lines().iter().map(|line| line.replace(SECRET, MARKER)).collect::<Vec<_>>();
     assert_eq!(raw(&kcap, &leaky.id), clean(&leaky));
     assert_eq!(kcap.get(&format!("/api/sessions/{}", innocent.id)).1["tags"], json!([MARKER, "plum"]));

@@ -116,6 +116,10 @@ fn a_wakeup_outlives_a_restart_and_reaches_its_own_agent_once() {
     let pending: Vec<_> = (0..10).map(|_| id(own.call("schedule_wakeup", later("Again.")))).collect();
     assert_has(&own.refusal("schedule_wakeup", later("Again.")), &["10 wake-ups pending"]);
     kcap.run(&["flows", "wakeups", "--cancel", pending[0]["wakeup_id"].as_str().unwrap()]);
+    kcap.run(&["local", "backup", "all.kcap"]);
+    kcap.run(&["local", "restore", "all.kcap", "--yes"]);
+    assert!(!states(&mut own).contains("pending"));
+    own.call("schedule_wakeup", later("Again."));
     kcap.run(&["flows", "off"]);
     assert!(!each(&kcap.json(&["flows", "wakeups", "--json"])["wakeups"], "state").contains(&"pending"));
 }

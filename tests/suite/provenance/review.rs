@@ -94,6 +94,21 @@ fn branches_and_pull_requests_cost_what_their_turns_did() {
 }
 
 #[test]
+fn a_pull_request_is_found_when_its_commands_result_is_revised() {
+    let mut project = Project::new();
+    let session = project.session(1, "Open it.").shell("gh pr create --fill", "Still running").save(&project.kcap);
+    let links = || {
+        import(&project.kcap);
+        project.kcap.get(&format!("/api/sessions/{}/links", session.id)).1["pull_requests"].clone()
+    };
+    assert_eq!(links(), json!([]));
+    let mut lines = session.lines();
+    lines.push(lines[lines.len() - 1].replace("Still running", URL));
+    fs::write(session.path(&project.kcap), lines.join("\n") + "\n").unwrap();
+    assert_eq!(links()[0]["url"], URL);
+}
+
+#[test]
 fn a_review_quotes_the_turns_that_made_the_branch() {
     let project = harvest();
     let summary = project.run(&["review", "--summary"]).replace(&project.kcap.url(), "").replace('\u{2060}', "");

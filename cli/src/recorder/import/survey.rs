@@ -4,6 +4,7 @@ use std::{
     cmp::Reverse,
     collections::{HashMap, HashSet},
     sync::Arc,
+    thread,
 };
 
 use anyhow::Result;
@@ -47,9 +48,13 @@ pub fn list(paths: &Paths, selection: &Selection) -> Result<Vec<Catalog>> {
     let mut agents = Agent::everywhere(paths)?;
     agents.retain(|agent| selection.agents.is_empty() || selection.agents.contains(&agent.id()));
     let mut catalogs: Vec<_> = agents.iter().map(Agent::catalog).collect();
-    for catalog in &mut catalogs {
-        catalog.scan();
-    }
+    thread::scope(|scope| {
+        for catalog in
+            catalogs.iter_mut().filter(|catalog| catalog.roots().iter().any(|root| root.try_exists().unwrap_or(true)))
+        {
+            scope.spawn(|| catalog.scan());
+        }
+    });
     Ok(catalogs)
 }
 

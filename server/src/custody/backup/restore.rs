@@ -55,6 +55,11 @@ pub async fn restore(db: &mut PgConnection, input: impl Read, migrate: Migrate) 
         sqlx::query(AssertSqlSafe(sql)).bind(rows).execute(&mut *tx).await?;
     }
     sqlx::raw_sql("update archive set epoch = default; update redactions set due = true").execute(&mut *tx).await?;
+    if has(&after, "wakeups") {
+        // It may have been delivered or cancelled since the backup.
+        let sql = "update wakeups set state = 'dropped', reason = 'a backup was restored', settled_at = now() where state = 'pending'";
+        sqlx::query(sql).execute(&mut *tx).await?;
+    }
     execute(&mut tx, after.iter().map(|table| format!("analyze {}", quoted(&table.name)))).await?;
     tx.commit().await?;
     Ok(manifest)
