@@ -12,7 +12,7 @@ use kcap_search::Document;
 /// With more than this waiting, the index is far behind.
 const MOST_BYTES: usize = 12 << 20;
 /// Ingest stores about this much text while the index writes out a segment.
-const PLENTY_BYTES: usize = 5 << 20;
+const PLENTY_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub(crate) struct Handover(Mutex<Waiting>);

@@ -190,7 +190,7 @@ async fn start_over(app: &App) -> Result<i64> {
 
 /// The next changes, up to a modest number of events.
 async fn next_step(app: &App, after: i64) -> Result<Vec<Change>> {
-    let mut step = changes::after(&app.db, after, MOST_EVENTS_IN_CHANGE as i64).await?;
+    let mut step = changes::after(&app.lookups, after, MOST_EVENTS_IN_CHANGE as i64).await?;
     let mut events = 0;
     step.retain(|change| {
         let fits = events < STEP_EVENTS;
@@ -286,5 +286,5 @@ pub(super) async fn descriptions(app: &App, sessions: &[i32]) -> Result<Vec<(i32
                    ) as text
                    from sessions s left join annotations a on a.session = s.id where s.id = any($1)
                ) d where text <> ''";
-    Ok(sqlx::query_as(sql).bind(sessions).fetch_all(&app.db).await?)
+    Ok(sqlx::query_as(sql).bind(sessions).fetch_all(&app.lookups).await?)
 }
