@@ -12,7 +12,19 @@ from importlib import import_module, metadata
 from typing import Any
 
 # The first provider that lists a model sets its price, so makers come before resellers.
-PROVIDERS = "anthropic openai google x-ai mistral meta deepseek moonshotai zai minimax cohere".split()
+PROVIDERS = [
+    "anthropic",
+    "openai",
+    "google",
+    "x-ai",
+    "mistral",
+    "meta",
+    "deepseek",
+    "moonshotai",
+    "zai",
+    "minimax",
+    "cohere",
+]
 RATES = {
     "input": "input_mtok",
     "output": "output_mtok",
