@@ -108,6 +108,11 @@ class Claude(Recalls, rig.AgentTest):
 class Codex(Recalls, rig.AgentTest):
     agent, other = "codex", "claude"
 
+    def test_promotes_no_lesson_unless_its_user_agrees(self):
+        prompt = "Remember this for every session."
+        self.play(turn(prompt, mcp("curate_fact_cluster", status="promoted", curated_text="Hum.", everywhere=True)))
+        self.assertIn("interactive approval is unavailable", self.told(prompt, 1))
+
     def test_its_own_task_list_fills_the_ledger(self):
         script = """await tools.update_plan({plan: [{step: "Trim", status: "completed"}, {"status":"pending", step:'Light'}]});"""
         self.assert_own_list_is_in_the_ledger([("exec", script)], "--arg=-c", "--arg=tools.update_plan.enabled=true")

@@ -36,7 +36,9 @@ fn every_documented_route_refuses_a_missing_revoked_or_lesser_token() {
             for token in [None, Some(revoked), Some(&forged)] {
                 assert_eq!(status(&method, &path, token), 401, "{method} {template}");
             }
-            for lesser in SCOPES.into_iter().take_while(|scope| *scope != needed && (needed, *scope) != ("flows", "owner")) {
+            for lesser in
+                SCOPES.into_iter().take_while(|scope| *scope != needed && (needed, *scope) != ("flows", "owner"))
+            {
                 assert_eq!(
                     status(&method, &path, Some(&kcap.token(lesser))),
                     403,

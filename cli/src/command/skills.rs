@@ -9,9 +9,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use kcap_api::{
-    knowledge::{Skill, SkillAction, SkillChange, SkillSet, SkillState},
+    knowledge::{Skill, SkillSet},
     status::Scope,
-    text::counted,
 };
 use serde::Serialize;
 
@@ -43,15 +42,6 @@ enum Subcommand {
         quiet: bool,
         /// Print the changes as JSON
         #[arg(long)]
-        json: bool,
-    },
-    /// Read this repository's skills that an agent reworded or stopped, and let them be delivered
-    Approve {
-        /// Approve them all without being asked
-        #[arg(long, short)]
-        yes: bool,
-        /// Print those that were approved as JSON
-        #[arg(long, requires = "yes")]
         json: bool,
     },
 }
@@ -127,68 +117,37 @@ fn exclude(root: &Path) -> Result<()> {
 
 impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        match self.command {
-            Subcommand::Sync { dry_run, quiet, json } => sync(paths, dry_run, quiet, json),
-            Subcommand::Approve { yes, json } => super::block_on(approve(paths, yes, json)),
-        }
-    }
-}
-
-async fn approve(paths: &Paths, yes: bool, json: bool) -> Result<ExitCode> {
-    let (repo, client) = (checkout()?.repo, Client::new(paths, Scope::Owner)?);
-    let skills: Vec<Skill> = client.get(&["api", "knowledge", "skills"], &[("repo", repo.hash)]).await?;
-    let mut approved: Vec<Skill> = Vec::new();
-    for skill in skills.iter().filter(|skill| skill.state != SkillState::Approved) {
-        eprintln!("{}", output::safe(&skill.body));
-        ensure!(yes || show::ask::is_possible(), "approving needs your word: run this in a terminal, or add --yes");
-        if yes || show::ask::confirm("Deliver this skill to agents?", false)? {
-            // What is approved is the text that was shown.
-            let change = SkillChange {
-                action: Some(SkillAction::Approve),
-                expected_doc_revision: Some(skill.doc_revision),
-                ..SkillChange::default()
-            };
-            approved.push(client.post(&["api", "knowledge", "skills", &skill.doc_id.0, "transition"], &change).await?);
-        }
-    }
-    match approved.len() {
-        _ if json => output::json(&approved)?,
-        0 => show::print("No skill was approved.\n")?,
-        count => show::print(&format!("Approved {}. Run `kcap skills sync` next.\n", counted(count, "skill")))?,
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-fn sync(paths: &Paths, dry_run: bool, quiet: bool, json: bool) -> Result<ExitCode> {
-    let (checkout, client) = (checkout()?, Client::new(paths, Scope::Agent)?);
-    let root = Path::new(&checkout.root);
-    let planned = super::block_on(async {
-        let mut planned = Vec::new();
-        for (tree, vendor, is_usual) in TREES {
-            if is_usual || root.join(tree).exists() || paths.home.join(tree).exists() {
-                let route = ["api", "repositories", &checkout.repo.hash, "skills"];
-                let set: SkillSet = client.get(&route, &[("vendor", vendor)]).await?;
-                planned.extend(changes(root, tree, &set.skills)?);
+        let Subcommand::Sync { dry_run, quiet, json } = self.command;
+        let (checkout, client) = (checkout()?, Client::new(paths, Scope::Agent)?);
+        let root = Path::new(&checkout.root);
+        let planned = super::block_on(async {
+            let mut planned = Vec::new();
+            for (tree, vendor, is_usual) in TREES {
+                if is_usual || root.join(tree).exists() || paths.home.join(tree).exists() {
+                    let route = ["api", "repositories", &checkout.repo.hash, "skills"];
+                    let set: SkillSet = client.get(&route, &[("vendor", vendor)]).await?;
+                    planned.extend(changes(root, tree, &set.skills)?);
+                }
             }
-        }
-        Ok(planned)
-    })?;
-    if !dry_run && !planned.is_empty() {
-        exclude(root).context("cannot keep the skills out of git")?;
-        planned.iter().try_for_each(|change| {
-            change.apply().with_context(|| format!("cannot {} {}", change.action, change.path))
+            Ok(planned)
         })?;
+        if !dry_run && !planned.is_empty() {
+            exclude(root).context("cannot keep the skills out of git")?;
+            planned.iter().try_for_each(|change| {
+                change.apply().with_context(|| format!("cannot {} {}", change.action, change.path))
+            })?;
+        }
+        let told = |change: &Change| match (dry_run, change.content.is_some()) {
+            (true, _) => format!("Would {} {}\n", change.action, change.path),
+            (false, true) => format!("Wrote {}\n", change.path),
+            (false, false) => format!("Removed {}\n", change.path),
+        };
+        match () {
+            () if json => output::json(&serde_json::json!({ "changes": planned, "written": !dry_run }))?,
+            () if quiet => {}
+            () if planned.is_empty() => show::print("The skills are up to date.\n")?,
+            () => show::print(&planned.iter().map(told).collect::<String>())?,
+        }
+        Ok(ExitCode::SUCCESS)
     }
-    let told = |change: &Change| match (dry_run, change.content.is_some()) {
-        (true, _) => format!("Would {} {}\n", change.action, change.path),
-        (false, true) => format!("Wrote {}\n", change.path),
-        (false, false) => format!("Removed {}\n", change.path),
-    };
-    match () {
-        () if json => output::json(&serde_json::json!({ "changes": planned, "written": !dry_run }))?,
-        () if quiet => {}
-        () if planned.is_empty() => show::print("The skills are up to date.\n")?,
-        () => show::print(&planned.iter().map(told).collect::<String>())?,
-    }
-    Ok(ExitCode::SUCCESS)
 }

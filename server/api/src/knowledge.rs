@@ -143,8 +143,6 @@ pub struct LessonPair {
 names! {
     pub enum SkillState {
         Approved,
-        /// An agent has changed its text, and it is not delivered until the user approves that.
-        Pending,
         /// It is not delivered, whatever it holds.
         Revoked,
     }

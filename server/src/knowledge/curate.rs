@@ -1,10 +1,9 @@
-//! Decisions about lessons: promoting, rewording, dismissing and merging them.
+//! A person's decisions about lessons: promoting, rewording, dismissing and merging them.
 
 use kcap_api::{
     Repo, Vendor,
     evals::Category,
     knowledge::{Curation, Lesson, LessonId, LessonPair, LessonStatus, SkillId, Target},
-    status::Scope,
     text::one_line,
 };
 use sqlx::{PgConnection, QueryBuilder, types::Json};
@@ -75,20 +74,7 @@ async fn write_new(db: &mut PgConnection, repo: Option<&str>, text: &str) -> Res
     Ok(insert.bind(text).fetch_one(db).await?)
 }
 
-/// What an agent reads can steer it, and a promoted lesson steers every later session. So only the owner promotes; from
-/// any other caller that is a proposal, which leaves the lesson among those to review.
-fn granted(asked: LessonStatus, now: LessonStatus, by: Scope) -> Result<LessonStatus> {
-    match (asked, now) {
-        _ if by == Scope::Owner => Ok(asked),
-        (LessonStatus::Promoted, LessonStatus::Promoted) => Err(ApiError::forbidden(
-            "only the user changes a promoted lesson, with `kcap curate promote` or on the dashboard's Lessons page",
-        )),
-        (LessonStatus::Promoted, _) => Ok(LessonStatus::Candidate),
-        _ => Ok(asked),
-    }
-}
-
-pub async fn curate(app: &App, change: Curation, by: Scope) -> Result<Lesson> {
+pub async fn curate(app: &App, change: Curation) -> Result<Lesson> {
     let text = change.curated_text.as_ref().map(|text| one_line(&app.redactor().text(text), usize::MAX));
     if text.as_ref().is_some_and(|text| !(1..=LONGEST_LESSON).contains(&text.chars().count())) {
         return Err(ApiError::bad_request(format!(
@@ -152,7 +138,7 @@ pub async fn curate(app: &App, change: Curation, by: Scope) -> Result<Lesson> {
     let reason = change.reason.map(|reason| one_line(&app.redactor().text(&reason), 500));
     let sql = "update lessons set (status, category, everywhere, targets, skill, curated_text, vendors, reason)
                = ($2, $3, $4, $5, $6, $7, coalesce($8, vendors), nullif(coalesce($9, reason), '')) where id = $1";
-    let update = sqlx::query(sql).bind(&id).bind(granted(status, row.status, by)?).bind(category).bind(everywhere);
+    let update = sqlx::query(sql).bind(&id).bind(status).bind(category).bind(everywhere);
     let update = update.bind(targets.iter().map(<&str>::from).collect::<Vec<_>>()).bind(&skill);
     update.bind(curated).bind(vendors).bind(reason).execute(&mut *tx).await?;
     revise(&mut tx, [row.skill.as_ref(), skill.as_ref()]).await?;

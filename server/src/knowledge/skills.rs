@@ -4,7 +4,6 @@ use kcap_api::{
     Vendor,
     evals::Category,
     knowledge::{LessonId, Skill, SkillAction, SkillChange, SkillId, SkillState},
-    status::Scope,
     text::one_line,
 };
 use sha2::{Digest, Sha256};
@@ -104,10 +103,7 @@ pub(super) async fn skill(app: &App, id: &SkillId) -> Result<Skill> {
     found.ok_or_else(|| ApiError::not_found(format!("there is no skill {}", one_line(&id.0, 60))))
 }
 
-pub(super) async fn change(app: &App, id: &SkillId, change: SkillChange, by: Scope) -> Result<Skill> {
-    if change.action == Some(SkillAction::Approve) && by != Scope::Owner {
-        return Err(ApiError::forbidden("only the user approves a skill, with `kcap skills approve`"));
-    }
+pub(super) async fn change(app: &App, id: &SkillId, change: SkillChange) -> Result<Skill> {
     if change.body.as_ref().is_some_and(|body| body.len() > LONGEST_INTRODUCTION) {
         return Err(ApiError::bad_request(format!("a skill's text takes {} KiB", LONGEST_INTRODUCTION >> 10)));
     }
@@ -141,15 +137,12 @@ pub(super) async fn change(app: &App, id: &SkillId, change: SkillChange, by: Sco
             return Err(ApiError::bad_request(format!("{} cannot be moved: {rule}", one_line(&lesson.0, 60))));
         }
     }
-    let body = change.body.map(|body| app.redactor().text(body.trim()).into_owned());
-    let is_proposal = by != Scope::Owner && body.is_some() && body != before.introduction;
     let state = match change.action {
         Some(SkillAction::Approve) => SkillState::Approved,
         Some(SkillAction::Revoke) => SkillState::Revoked,
-        _ if is_proposal => SkillState::Pending,
         _ => before.state,
     };
-    let introduction = body.or(before.introduction);
+    let introduction = change.body.map(|body| app.redactor().text(body.trim()).into_owned()).or(before.introduction);
     let sql = "update skills set (state, introduction, revision) = ($2, nullif($3, ''), revision + 1) where id = $1";
     sqlx::query(sql).bind(id).bind(state).bind(introduction).execute(&mut *tx).await?;
     note_applied(&mut tx, change.operation_id.as_ref(), &id.0).await?;

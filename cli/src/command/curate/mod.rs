@@ -71,8 +71,7 @@ enum Command {
 
 impl Args {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        let scope = if matches!(self.command, Command::Promote { .. }) { Scope::Owner } else { Scope::Agent };
-        let (client, json) = (&Client::new(paths, scope)?, self.json);
+        let (client, json) = (&Client::new(paths, Scope::Agent)?, self.json);
         let filter = |repo: Option<String>| Some(current::Scope::of(repo.as_deref()).filter);
         super::block_on(async {
             match self.command {

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use toml_edit::{Array, DocumentMut, Item, value};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, value};
 
 use super::Codex;
 use crate::{
@@ -28,6 +28,9 @@ const HOOKS: Hooks = Hooks {
     ],
     ..Hooks::GROUPED
 };
+
+/// These change what every later session is told, so text that an agent has read must not get them run unasked.
+const GUIDING_TOOLS: [&str; 4] = ["curate_fact_cluster", "edit_skill_body", "transition_skill", "adjust_skill_members"];
 const CONFIG: &str = "config.toml";
 
 impl Wire for Codex {
@@ -53,6 +56,8 @@ impl Wire for Codex {
             } else {
                 // Without this, `codex exec` cancels every tool that writes.
                 entry.entry("default_tools_approval_mode").or_insert(value("approve"));
+                let ask = || InlineTable::from_iter([("approval_mode", "prompt")]);
+                entry.entry("tools").or_insert(value(InlineTable::from_iter(GUIDING_TOOLS.map(|tool| (tool, ask())))));
                 &["KCAP_URL", "KCAP_TOKEN", "KCAP_OWN_RUN"]
             };
             // Codex gives a server almost none of its own environment.
