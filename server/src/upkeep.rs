@@ -68,7 +68,7 @@ pub(crate) async fn note_request(State(app): State<App>, request: Request, next:
 /// Tidies after each spell of activity, and sleeps until the next.
 pub(crate) async fn work(app: App) -> Result<()> {
     let (mut head, mut requests) = (app.head.subscribe(), app.traffic.last_request.subscribe());
-    let mut tidied = None;
+    let (mut tidied, mut compacted) = (None, None);
     loop {
         scrub(app.clone()).await?;
         app.traffic.lull(REST, AT_LEAST_EVERY).await;
@@ -78,10 +78,14 @@ pub(crate) async fn work(app: App) -> Result<()> {
             repack::run(&app).await?;
             prune(&app).await?;
             search::drop_unused_vectors(&app, false).await?;
-            if app.traffic.last_request.borrow().elapsed() >= REST {
-                compact(&app).await?;
-                vacuum(&app).await?;
-            }
+        }
+        if app.traffic.last_request.borrow().elapsed() < REST {
+            kcap_memory::release();
+            continue;
+        }
+        if compacted.replace(latest) != Some(latest) {
+            compact(&app).await?;
+            vacuum(&app).await?;
         }
         block_in_place(|| search::rest(&app));
         app.shown.forget();
@@ -114,7 +118,7 @@ async fn compact(app: &App) -> Result<()> {
 /// After an import, does at once what Postgres would in the next minutes, so that its log shrinks and it can sleep.
 async fn vacuum(app: &App) -> Result<()> {
     let sql = "select string_agg(quote_ident(relname), ', ') from pg_stat_user_tables
-               where schemaname = current_schema() and n_ins_since_vacuum > 1000 + n_live_tup / 6";
+               where schemaname = current_schema() and greatest(n_mod_since_analyze, n_dead_tup) > 50 + n_live_tup / 11";
     if let Some(grown) = sqlx::query_scalar::<_, Option<String>>(sql).fetch_one(&app.db).await? {
         sqlx::raw_sql(AssertSqlSafe(format!("vacuum (analyze) {grown}"))).execute(&app.db).await?;
     }

@@ -26,7 +26,7 @@ const SETTINGS: &[&str] = &[
     "log_timezone=UTC",
     "fsync=on",
     // Memory. The system's page cache does the caching, and gives the memory back.
-    "shared_buffers=12MB",
+    "shared_buffers=10MB",
     "wal_buffers=1MB",
     "work_mem=8MB",
     "maintenance_work_mem=32MB",

@@ -27,6 +27,7 @@ pub fn run_alone(
         true => log::to_file(paths)?,
         false => log::to_terminal(),
     }
+    kcap_memory::share_arenas();
     let cores = std::thread::available_parallelism().map_or(2, usize::from);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(cores.clamp(2, 4)).enable_all().build()?;
     let outcome = runtime.block_on(async {

@@ -11,3 +11,9 @@ pub fn release() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     glibc::release();
 }
+
+/// For a process that is about to start threads. Each would otherwise keep the largest buffers that zstd ever used on it.
+pub fn share_arenas() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    glibc::share_arenas();
+}

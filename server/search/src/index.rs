@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Each indexing thread writes a segment when it has filled this.
-const THREAD_BYTES: usize = 22 << 20;
+const THREAD_BYTES: usize = 20 << 20;
 /// Text that may wait for an indexing thread.
 const QUEUE_BYTES: usize = 2 << 20;
 /// Merging larger segments costs half as much again as indexing them, so it waits until nothing is being added.

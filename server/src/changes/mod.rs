@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 pub(crate) use follower::{Changed, Follower, Pace};
 use kcap_api::SessionId;
-use sqlx::{PgConnection, PgPool, Postgres, Transaction};
+use sqlx::{PgConnection, PgExecutor, PgPool, Postgres, Transaction};
 use tokio::sync::{OwnedMutexGuard, watch};
 
 use crate::{App, Result, db::Rows};
@@ -43,7 +43,7 @@ pub struct Change {
 }
 
 /// The changes after `cursor`, oldest first.
-pub async fn after(db: &PgPool, cursor: i64, limit: i64) -> Result<Vec<Change>> {
+pub async fn after(db: impl PgExecutor<'_>, cursor: i64, limit: i64) -> Result<Vec<Change>> {
     let sql = "select * from changes where id > $1 order by id limit $2";
     Ok(sqlx::query_as(sql).bind(cursor).bind(limit).fetch_all(db).await?)
 }

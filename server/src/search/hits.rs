@@ -56,7 +56,7 @@ pub(super) async fn gather(app: &App, found: &[Found]) -> Result<Vec<Evidence>> 
     let (sessions, events, descriptions) = tokio::try_join!(
         sessions::by_ids(app, &ids),
         events::read(app, &spans, &[]),
-        super::indexing::descriptions(app, &described)
+        super::indexing::descriptions(&app.lookups, &described)
     )?;
 
     let nested: Vec<i32> =

@@ -9,6 +9,7 @@ use axum::http::StatusCode;
 use futures_util::FutureExt;
 use kcap_api::Time;
 use kcap_search::{DESCRIPTION, Document, Place};
+use sqlx::{PgConnection, PgExecutor};
 use tokio::{
     sync::{Notify, watch},
     task::block_in_place,
@@ -99,6 +100,8 @@ pub(crate) async fn index_keywords(app: App) -> Result<()> {
     let mut head = app.head.subscribe();
     // When the oldest uncommitted change was taken, and how much text has been added since.
     let mut uncommitted: Option<(Instant, usize)> = None;
+    // Kept from step to step: the pool takes a moment to have one back, and would open others meanwhile.
+    let mut connection = None;
     loop {
         progress.taken.send_replace(taken);
         let is_behind = taken < *head.borrow_and_update();
@@ -107,9 +110,13 @@ pub(crate) async fn index_keywords(app: App) -> Result<()> {
             if uncommitted.is_some_and(|(_, bytes)| bytes > BULK_BYTES) {
                 app.traffic.note_import();
             }
-            let step = next_step(&app, taken).await?;
+            let db = match &mut connection {
+                Some(db) => db,
+                none => none.insert(app.lookups.acquire().await?),
+            };
+            let step = next_step(db, taken).await?;
             taken = step.last().map_or(taken, |last| last.id);
-            match (apply(&app, &step).await?, &mut uncommitted) {
+            match (apply(&app, db, &step).await?, &mut uncommitted) {
                 (Some(bytes), uncommitted) => uncommitted.get_or_insert((Instant::now(), 0)).1 += bytes,
                 // Nothing to write: after a crash these changes are merely read again.
                 (None, None) => drop(progress.committed.send_replace(taken)),
@@ -117,6 +124,7 @@ pub(crate) async fn index_keywords(app: App) -> Result<()> {
             }
         }
         let Some((since, bytes)) = uncommitted else {
+            connection = None;
             if !is_behind && timeout(WRITER_IDLE, head.changed()).await.is_err() {
                 tokio::select! {
                     _ = head.changed() => continue,
@@ -189,8 +197,8 @@ async fn start_over(app: &App) -> Result<i64> {
 }
 
 /// The next changes, up to a modest number of events.
-async fn next_step(app: &App, after: i64) -> Result<Vec<Change>> {
-    let mut step = changes::after(&app.lookups, after, MOST_EVENTS_IN_CHANGE as i64).await?;
+async fn next_step(db: &mut PgConnection, after: i64) -> Result<Vec<Change>> {
+    let mut step = changes::after(db, after, MOST_EVENTS_IN_CHANGE as i64).await?;
     let mut events = 0;
     step.retain(|change| {
         let fits = events < STEP_EVENTS;
@@ -201,11 +209,11 @@ async fn next_step(app: &App, after: i64) -> Result<Vec<Change>> {
 }
 
 /// Returns how much text was added, or `None` if the changes meant nothing to the index.
-async fn apply(app: &App, step: &[Change]) -> Result<Option<usize>> {
+async fn apply(app: &App, db: &mut PgConnection, step: &[Change]) -> Result<Option<usize>> {
     let mut documents = documents(app, step).await?;
     let described: Vec<i32> =
         step.iter().filter(|change| change.kind == ChangeKind::Described).map(|change| change.session).collect();
-    let descriptions = descriptions(app, &described).await?;
+    let descriptions = descriptions(db, &described).await?;
 
     let (index, mut bytes) = (&app.indexes.keywords, 0);
     block_in_place(|| {
@@ -275,7 +283,7 @@ fn document(Located { session, thread, event, .. }: Located) -> Document {
 }
 
 /// What has been written about each session, if anything: its title, tags, note and outcome.
-pub(super) async fn descriptions(app: &App, sessions: &[i32]) -> Result<Vec<(i32, Time, String)>> {
+pub(super) async fn descriptions(db: impl PgExecutor<'_>, sessions: &[i32]) -> Result<Vec<(i32, Time, String)>> {
     if sessions.is_empty() {
         return Ok(Vec::new());
     }
@@ -286,5 +294,5 @@ pub(super) async fn descriptions(app: &App, sessions: &[i32]) -> Result<Vec<(i32
                    ) as text
                    from sessions s left join annotations a on a.session = s.id where s.id = any($1)
                ) d where text <> ''";
-    Ok(sqlx::query_as(sql).bind(sessions).fetch_all(&app.lookups).await?)
+    Ok(sqlx::query_as(sql).bind(sessions).fetch_all(db).await?)
 }

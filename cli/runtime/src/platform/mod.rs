@@ -13,8 +13,8 @@ use std::{
 
 use anyhow::Result;
 use rustix::process::{geteuid, setsid};
-pub use system::{adopt_orphans, children, port_holder, process};
 pub(crate) use system::{POSTGRES_SETTINGS, flush_disk};
+pub use system::{adopt_orphans, children, port_holder, process};
 use walkdir::WalkDir;
 
 /// Opens a web address in the user's browser.
