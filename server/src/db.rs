@@ -42,6 +42,13 @@ pub fn lookups(readers: &PgPool) -> PgPool {
         .connect_lazy_with((*readers.connect_options()).clone())
 }
 
+/// Lets idle connections go now, for when memory is about to be needed.
+pub async fn close_idle(pool: &PgPool) {
+    for connection in std::iter::from_fn(|| pool.try_acquire()).collect::<Vec<_>>() {
+        let _ = connection.close().await;
+    }
+}
+
 fn pool(connections: u32, settings: &'static str) -> PgPoolOptions {
     PgPoolOptions::new()
         .max_connections(connections)

@@ -15,7 +15,7 @@ use tokio::task::block_in_place;
 use utoipa_axum::routes;
 
 use super::Parcel;
-use crate::{ApiError, App, Result, Routes, search};
+use crate::{ApiError, App, Result, Routes, db, search};
 
 /// A request of this size is part of an import. Live recording never waits for the index.
 const BULK_BYTES: usize = 1 << 20;
@@ -33,21 +33,21 @@ pub(crate) async fn admit(app: &App, body: Body) -> Result<(Bytes, tokio::sync::
         let message = format!("a request holds at most {} MiB of records; nothing was stored", MAX_BATCH_BYTES >> 20);
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
     };
-    let announced = axum::body::HttpBody::size_hint(&body).lower() as usize;
-    if announced > MAX_BATCH_BYTES {
+    // Room that is never written to costs nothing, while growing would hold a large body several times over.
+    let room = axum::body::HttpBody::size_hint(&body).exact().map_or(MAX_BATCH_BYTES, |announced| announced as usize);
+    if room > MAX_BATCH_BYTES {
         return Err(too_large());
     }
     let permit = app.ingest_slots.acquire().await.map_err(ApiError::internal)?;
     let read = async {
-        // Gathering the pieces first and joining them would hold the body twice.
-        let (mut pieces, mut whole) = (body.into_data_stream(), Vec::with_capacity(announced));
+        let (mut pieces, mut whole) = (body.into_data_stream(), Vec::with_capacity(room));
         while let Some(piece) =
             pieces.try_next().await.map_err(|_| ApiError::bad_request("the records were cut short"))?
         {
-            whole.extend_from_slice(&piece);
-            if whole.len() > MAX_BATCH_BYTES {
+            if whole.len() + piece.len() > room {
                 return Err(too_large());
             }
+            whole.extend_from_slice(&piece);
         }
         Ok(Bytes::from(whole))
     };
@@ -74,6 +74,9 @@ async fn ingest(State(app): State<App>, body: Body) -> Result<Json<Vec<Receipt>>
     drop(text);
     drop(body);
     if is_bulk {
+        if !app.traffic.is_importing() {
+            db::close_idle(&app.db).await;
+        }
         app.traffic.note_import();
         search::keep_pace(&app).await;
     }
