@@ -80,6 +80,19 @@ proptest! {
     }
 }
 
+#[test]
+fn words_and_their_parts_are_found_wherever_they_lie_in_a_text() {
+    let line = "parseHTTPHeader CaféAuLait a1B2c3D4keyWord";
+    let texts: Vec<_> = (0..140).flat_map(|gap| [0, 40].map(|tail| format!("{:gap$}{line}{:tail$}", "", ""))).collect();
+    let (_folder, index) = index_of(&texts);
+    let snapshot = index.snapshot().unwrap();
+    let count = |query| snapshot.search(&Query::parse(query), &Filter::default(), false).unwrap().events().len();
+    for word in ["parsehttpheader", "parse", "http", "header", "cafeaulait", "cafe", "au", "lait", "a1b2c3d4keyword"] {
+        assert_eq!(count(word), texts.len(), "{word}");
+    }
+    assert_eq!((count("httpheader"), count("word")), (0, 0));
+}
+
 #[tokio::test]
 async fn merging_segments_changes_no_result() {
     let (folder, index) = index_of(&[]);
