@@ -53,50 +53,55 @@ const BLOB_LENGTH: usize = 256;
 
 struct Matcher {
     prefixes: AhoCorasick,
-    /// The index in [`RULES`] of each prefix. The prefix after these is [`PRIVATE_KEY`].
-    rules: Vec<usize>,
-    /// Compiled on first use, since most records need none.
-    patterns: [OnceLock<Regex>; RULES.len()],
+    /// The index in [`RULES`] of each prefix. [`PRIVATE_KEY`] has none.
+    rules: Vec<Option<usize>>,
 }
 
-static MATCHER: LazyLock<Matcher> = LazyLock::new(|| {
-    let prefixes = RULES.iter().flat_map(|(_, prefixes, _)| prefixes.iter()).chain([&PRIVATE_KEY]);
-    let mut builder = AhoCorasick::builder();
-    builder.match_kind(MatchKind::LeftmostFirst).kind(Some(AhoCorasickKind::DFA));
-    Matcher {
-        prefixes: builder.build(prefixes).expect("the prefixes are few and short"),
-        rules: RULES
-            .iter()
-            .enumerate()
-            .flat_map(|(rule, (_, prefixes, _))| prefixes.iter().map(move |_| rule))
-            .collect(),
-        patterns: [const { OnceLock::new() }; RULES.len()],
-    }
-});
+/// A search is as slow as its shortest prefix is common, so the few of three bytes have one of their own.
+static MATCHERS: LazyLock<[Matcher; 2]> =
+    LazyLock::new(|| [Matcher::of(|prefix| prefix.len() > 3), Matcher::of(|prefix| prefix.len() <= 3)]);
+
+/// Compiled on first use, since most records need none.
+static PATTERNS: [OnceLock<Regex>; RULES.len()] = [const { OnceLock::new() }; RULES.len()];
 
 pub fn find(text: &str, secrets: &mut Vec<Secret>) {
-    let matcher = &*MATCHER;
-    let mut scanned = 0;
-    for prefix in matcher.prefixes.find_iter(text) {
-        let start = prefix.start();
-        if start < scanned {
-            continue;
-        }
-        let Some(&rule) = matcher.rules.get(prefix.pattern().as_usize()) else {
-            scanned = private_key::find(text, prefix.end(), secrets);
-            continue;
-        };
-        if !starts_word(text.as_bytes(), start) {
-            continue;
-        }
-        let (label, _, pattern) = RULES[rule];
-        let compile = || Regex::new(&format!("(?-u)^(?:{pattern})")).expect("the rules are tested");
-        if let Some(found) = matcher.patterns[rule].get_or_init(compile).captures(&text[start..])
-            && let Some(secret) = found.iter().flatten().last()
-        {
-            scanned = start + secret.end();
-            if !is_placeholder(secret.as_str()) {
-                secrets.push(Secret { span: start + secret.start()..scanned, label });
+    MATCHERS.iter().for_each(|matcher| matcher.find(text, secrets));
+}
+
+impl Matcher {
+    fn of(is_wanted: fn(&str) -> bool) -> Self {
+        let all = RULES.iter().enumerate();
+        let all = all.flat_map(|(rule, (_, prefixes, _))| prefixes.iter().map(move |prefix| (*prefix, Some(rule))));
+        let (prefixes, rules): (Vec<_>, _) =
+            all.chain([(PRIVATE_KEY, None)]).filter(|(prefix, _)| is_wanted(prefix)).unzip();
+        let mut builder = AhoCorasick::builder();
+        builder.match_kind(MatchKind::LeftmostFirst).kind(Some(AhoCorasickKind::DFA));
+        Self { prefixes: builder.build(prefixes).expect("the prefixes are few and short"), rules }
+    }
+
+    fn find(&self, text: &str, secrets: &mut Vec<Secret>) {
+        let mut scanned = 0;
+        for prefix in self.prefixes.find_iter(text) {
+            let start = prefix.start();
+            if start < scanned {
+                continue;
+            }
+            let Some(rule) = self.rules[prefix.pattern().as_usize()] else {
+                scanned = private_key::find(text, prefix.end(), secrets);
+                continue;
+            };
+            if !starts_word(text.as_bytes(), start) {
+                continue;
+            }
+            let (label, _, pattern) = RULES[rule];
+            let compile = || Regex::new(&format!("(?-u)^(?:{pattern})")).expect("the rules are tested");
+            if let Some(found) = PATTERNS[rule].get_or_init(compile).captures(&text[start..])
+                && let Some(secret) = found.iter().flatten().last()
+            {
+                scanned = start + secret.end();
+                if !is_placeholder(secret.as_str()) {
+                    secrets.push(Secret { span: start + secret.start()..scanned, label });
+                }
             }
         }
     }
