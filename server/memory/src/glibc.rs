@@ -8,7 +8,7 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 /// One arena, since what one thread allocates another usually frees.
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static OPTIONS: Option<&c_char> = {
-    let options = c"narenas:1,dirty_decay_ms:100,muzzy_decay_ms:0,oversize_threshold:0,tcache_max:1024,thp:never";
+    let options = c"narenas:1,dirty_decay_ms:400,muzzy_decay_ms:0,oversize_threshold:0,tcache_max:1024,thp:never";
     // SAFETY: the string is a constant, so its first byte is there for good.
     Some(unsafe { &*options.as_ptr() })
 };

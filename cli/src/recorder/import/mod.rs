@@ -138,6 +138,7 @@ impl Plan {
         let mut landings = Landings::expecting(self.sessions.iter().flat_map(|session| &session.parcels));
         let queue = Mutex::new(self.sessions.drain(..).map(|session| session.parcels));
         let (reports, outcomes) = mpsc::channel();
+        kcap_memory::release();
         thread::scope(|scope| {
             for mut shipper in [shipper.twin(), shipper] {
                 let (reports, queue) = (reports.clone(), &queue);

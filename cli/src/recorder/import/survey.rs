@@ -140,6 +140,7 @@ impl Survey {
                 parcels.push(Parcel::workspace(*harness, id, &place.workspace, places.version, *modified_at)?);
             }
             parcels.sort_by_key(Parcel::rank);
+            parcels.shrink_to_fit();
             if stored.deleted.contains(&key) {
                 summary.skip(DELETED, 1);
             } else if parcels.is_empty() {
