@@ -18,6 +18,7 @@ mod db;
 mod error;
 pub mod evals;
 pub mod flows;
+mod git;
 pub mod hosting;
 mod http;
 pub mod ingest;

@@ -43,6 +43,10 @@ impl Traffic {
         self.importing_until.send_replace(Instant::now() + Duration::from_millis(750));
     }
 
+    pub fn is_importing(&self) -> bool {
+        *self.importing_until.borrow() > Instant::now()
+    }
+
     /// Waits until no request has come for `quiet`, but no longer than `at_most` unless an import is under way.
     pub async fn lull(&self, quiet: Duration, at_most: Duration) {
         let began = Instant::now();
@@ -117,8 +121,10 @@ async fn compact(app: &App) -> Result<()> {
 
 /// After an import, does at once what Postgres would in the next minutes, so that its log shrinks and it can sleep.
 async fn vacuum(app: &App) -> Result<()> {
-    let sql = "select string_agg(quote_ident(relname), ', ') from pg_stat_user_tables
-               where schemaname = current_schema() and greatest(n_mod_since_analyze, n_dead_tup) > 50 + n_live_tup / 11";
+    // No page of a table that was just rewritten is marked as visible, and marking one logs the whole of it.
+    let sql = "select string_agg(quote_ident(c.relname), ', ') from pg_stat_user_tables join pg_class c on c.oid = relid
+               where schemaname = current_schema()
+                 and (greatest(n_mod_since_analyze, n_dead_tup) > 50 + n_live_tup / 11 or relallvisible = 0 and relpages > 1)";
     if let Some(grown) = sqlx::query_scalar::<_, Option<String>>(sql).fetch_one(&app.db).await? {
         sqlx::raw_sql(AssertSqlSafe(format!("vacuum (analyze) {grown}"))).execute(&app.db).await?;
     }
@@ -148,8 +154,10 @@ pub async fn scrub(app: App) -> Result<()> {
     }
     app.shown.forget();
     snapshots::drop_stale(&app).await?;
-    search::purge(&app).await?;
-    rewrite_tables(&app).await?;
+    search::settle(&app).await?;
+    search::drop_unused_vectors(&app, true).await?;
+    let (purged, rewritten) = tokio::join!(tokio::spawn(search::purge(app.clone())), rewrite_tables(&app));
+    purged?.and(rewritten)?;
     let sql =
         "update archive set scrub_due = exists (select from changes where id > $1 and kind in ('deleted', 'cleared'))";
     sqlx::query(sql).bind(as_of).execute(&app.db).await?;

@@ -52,12 +52,16 @@ pub fn both_ends(text: &str, bytes: usize) -> std::borrow::Cow<'_, str> {
 
 /// `text` as a Markdown block quote.
 pub fn quoted(text: &str) -> String {
-    text.trim_end().lines().flat_map(|line| line.split('\r')).map(|line| format!("> {line}\n")).collect()
+    text.trim_end().lines().flat_map(|line| line.split('\r')).flat_map(|line| ["> ", line, "\n"]).collect()
 }
 
 /// More backticks than `text` has in a row, and at least `fewest`.
 fn backticks(text: &str, fewest: usize) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let (mut longest, mut rest) = (0, text);
+    while let Some(start) = rest.find('`') {
+        let after = rest[start..].trim_start_matches('`');
+        (longest, rest) = (longest.max(rest.len() - start - after.len()), after);
+    }
     "`".repeat(fewest.max(longest + 1))
 }
 

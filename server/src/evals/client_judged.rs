@@ -5,7 +5,7 @@ use axum::{
     extract::{Query, State},
 };
 use kcap_api::{
-    EventKind, Spend,
+    AgentId, Event, EventKind, SessionId, Spend, Time,
     evals::{
         AnswerOutcome, Category, Coverage, EvalRequest, EvalRun, FailedQuestion, Focus, Question, QuestionResult,
         Retrospective, RunId, Verdict,
@@ -13,7 +13,7 @@ use kcap_api::{
     status::Scope,
     text::one_line,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -88,17 +88,36 @@ struct ContextQuery {
     threshold: Option<usize>,
 }
 
+#[derive(Serialize)]
+struct Context {
+    session_id: SessionId,
+    session_chain: Vec<SessionId>,
+    trace: Vec<Traced>,
+    compaction: Value,
+}
+
+#[derive(Serialize)]
+struct Traced {
+    kind: EventKind,
+    timestamp: Time,
+    text: String,
+    tool: Option<String>,
+    is_error: bool,
+    agent_id: Option<AgentId>,
+}
+
 /// Returns a session's events, with long tool results cut.
 #[utoipa::path(get, path = "/api/sessions/{id}/eval-context", params(SessionPath, ContextQuery), responses((status = 200, body = Object)))]
 async fn context(
     State(app): State<App>,
     session: SessionRef,
     Query(query): Query<ContextQuery>,
-) -> Result<Json<Value>> {
+) -> Result<Json<Context>> {
     let threshold = query.threshold.unwrap_or(USUAL_THRESHOLD);
     let record = Record::read(&app, &session, query.chain == Some(true), threshold, usize::MAX).await?;
-    let mut chain: Vec<_> = record.lanes.iter().map(|lane| &lane.session_id).chain([&session.session_id]).collect();
-    chain.dedup();
+    let lanes = record.lanes.into_iter().map(|lane| lane.session_id);
+    let mut session_chain: Vec<_> = lanes.chain([session.session_id.clone()]).collect();
+    session_chain.dedup();
     let results = || record.entries.iter().filter(|entry| entry.event.kind == EventKind::ToolResult);
     let compaction = json!({
         "threshold_bytes": threshold,
@@ -107,16 +126,11 @@ async fn context(
         "tool_results_truncated": results().filter(|entry| entry.bytes_cut > 0).count(),
         "bytes_saved": record.entries.iter().map(|entry| entry.bytes_cut).sum::<usize>(),
     });
-    let trace = record.entries.iter().map(|entry| &entry.event).map(|event| {
-        json!({
-            "kind": event.kind, "timestamp": event.timestamp, "text": event.text, "tool": event.tool,
-            "is_error": event.is_error, "agent_id": event.agent_id,
-        })
+    let trace = record.entries.into_iter().map(|entry| {
+        let Event { kind, timestamp, text, tool, is_error, agent_id, .. } = entry.event;
+        Traced { kind, timestamp, text, tool, is_error, agent_id }
     });
-    let trace: Vec<_> = trace.collect();
-    Ok(Json(
-        json!({ "session_id": session.session_id, "session_chain": chain, "trace": trace, "compaction": compaction }),
-    ))
+    Ok(Json(Context { session_id: session.session_id, session_chain, trace: trace.collect(), compaction }))
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -13,7 +13,7 @@ use std::{
 use kcap_api::{FlowId, flows::SNAPSHOTS, text::one_line};
 use tokio::{process::Command, task::block_in_place};
 
-use crate::{ApiError, App, Result, hosting::git, provenance::Checkout};
+use crate::{ApiError, App, Result, git, provenance::Checkout};
 
 pub(super) const TREE: &str = "tree";
 pub(super) const WHOLE_DIFF: &str = "changes.diff";

@@ -8,8 +8,8 @@ use kcap_api::{
 };
 use tokio::io::AsyncReadExt;
 
-use super::{git, row::Row};
-use crate::{ApiError, App, Result, app::crunch, provenance::Checkout};
+use super::row::Row;
+use crate::{ApiError, App, Result, app::crunch, git, provenance::Checkout};
 
 const LONGEST_PATCH: usize = 2 << 20;
 #[rustfmt::skip]

@@ -11,7 +11,6 @@ mod conversation;
 mod diff;
 mod environment;
 mod feed;
-pub mod git;
 mod handshake;
 mod journal;
 mod launch;

@@ -15,8 +15,7 @@ use kcap_api::{
 };
 use tokio::sync::Mutex;
 
-use super::git;
-use crate::{ApiError, Result, provenance::Checkout};
+use crate::{ApiError, Result, git, provenance::Checkout};
 
 /// Held while the folder of worktrees is made or removed.
 static LAYOUT: Mutex<()> = Mutex::const_new(());

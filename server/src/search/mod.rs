@@ -59,14 +59,11 @@ pub async fn pending(app: &App) -> Result<Pending> {
     Ok(Pending { keyword, vectors: vectors + i64::from(vectors == 0 && app.indexes.meaning.is_switching()) })
 }
 
-/// Removes every trace of deleted text from both indexes.
-pub(crate) async fn purge(app: &App) -> Result<()> {
-    settle(app).await?;
+/// Removes every trace of deleted text from the keyword index, which must have [`settle`]d.
+pub(crate) async fn purge(app: App) -> Result<()> {
     app.indexes.handover.clear();
-    let alone = app.indexes.merging.lock().await;
-    block_in_place(|| app.indexes.keywords.purge())?;
-    drop(alone);
-    drop_unused_vectors(app, true).await
+    let _alone = app.indexes.merging.lock().await;
+    Ok(block_in_place(|| app.indexes.keywords.purge())?)
 }
 
 /// Unmaps the keyword index until the next search.

@@ -99,3 +99,26 @@ fn imports_at_once_store_each_line_once() {
     }
     sessions.iter().for_each(|session| assert_arrives(&kcap, session));
 }
+
+#[test]
+fn pruning_the_change_log_leaves_the_index_its_place() {
+    let kcap = recording();
+    let session = Claude::new(1).prompt("Espalier the apricot").save(&kcap);
+    assert_arrives(&kcap, &session);
+    assert_eq!(found(&kcap, "apricot"), [session.id.as_str()]);
+    // These changes mean nothing to the index, so it does not store that it has read them.
+    for (event, status) in [("SessionEnd", "ended"), ("SessionStart", "active"), ("SessionEnd", "ended")] {
+        let hook =
+            json!({ "hook_event_name": event, "session_id": session.id, "transcript_path": session.path(&kcap) });
+        assert!(kcap.output_given(&["hook", "--claude"], &hook.to_string()).status.success());
+        eventually(status, || (kcap.get(&format!("/api/sessions/{}", session.id)).1["status"] == status).then_some(()));
+    }
+    kcap.sql("update changes set at = now() - interval '8 days'");
+    kcap.sql(
+        "set statement_timeout = '90s';
+         do $$ begin while (select pruned_through = 0 from archive) loop perform pg_sleep(0.2); end loop; end $$",
+    );
+    kcap.run(&["local", "restart"]);
+    assert_eq!(found(&kcap, "apricot"), [session.id.as_str()]);
+    kcap.sql("do $$ begin assert not exists (select from changes where kind = 'reindex'), 'it started over'; end $$");
+}

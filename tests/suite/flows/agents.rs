@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use kcap_api::Time;
 use serde_json::{Value, json};
 
 use super::{Desk, assert_has};
@@ -122,4 +123,40 @@ fn a_wakeup_outlives_a_restart_and_reaches_its_own_agent_once() {
     own.call("schedule_wakeup", later("Again."));
     kcap.run(&["flows", "off"]);
     assert!(!each(&kcap.json(&["flows", "wakeups", "--json"])["wakeups"], "state").contains(&"pending"));
+}
+
+#[test]
+fn a_wakeup_waits_while_no_more_agents_may_run() {
+    let desk = Desk::new();
+    let kcap = &desk.kcap;
+    kcap.run(&["config", "set", "hosting_max_live", "1"]);
+    let host = |prompt: &str, state: &str| {
+        let agent = kcap.post("/api/hosted", &json!({"agent": "gemini", "cwd": desk.project, "prompt": prompt})).1;
+        desk.await_state(agent["id"].as_str().unwrap(), state);
+        agent["id"].as_str().unwrap().to_owned()
+    };
+    let sleeper = host("Hello.", "idle");
+    let mut own = as_hosted(&desk, &sleeper);
+    let later = json!({"prompt": "Water.", "delay_minutes": 30});
+    let (first, busy) = (own.call("schedule_wakeup", later.clone()), host("@wait go", "working"));
+    // Scheduling another has the server look at what is due.
+    let mut make_due = || {
+        kcap.sql(&format!(
+            "update wakeups set due_at = now() where wakeup_id = '{}'",
+            first["wakeup_id"].as_str().unwrap()
+        ));
+        own.call("schedule_wakeup", later.clone());
+    };
+    let soonest = || kcap.json(&["flows", "wakeups", "--json"])["wakeups"][0].clone();
+    make_due();
+    let is_postponed = |wakeup: &Value| wakeup["due_at"].as_str().unwrap().parse::<Time>().unwrap() > Time::now();
+    let waiting = eventually("it is put off", || Some(soonest()).filter(is_postponed));
+    assert_eq!((&waiting["wakeup_id"], &waiting["state"]), (&first["wakeup_id"], &json!("pending")));
+
+    desk.write("go", "");
+    desk.await_state(&busy, "idle");
+    make_due();
+    eventually("the wake-up", || {
+        desk.requests("session/prompt").into_iter().find(|sent| sent.to_string().contains("Water."))
+    });
 }

@@ -86,3 +86,19 @@ fn ignored_work_and_an_inner_worktree_are_kept_but_what_a_build_made_is_not() {
     outer.run("rm", &[]);
     assert!(!outer.cwd.exists());
 }
+
+#[test]
+fn the_users_own_filters_still_fill_a_worktree_as_git_lfs_does() {
+    let kcap = hosting();
+    kcap.write(".gitconfig", "[filter \"big\"]\nclean = tr A-Z a-z\nsmudge = tr a-z A-Z\nrequired = true\n");
+    kcap.write("repo/.gitattributes", "*.bin filter=big\n");
+    kcap.write("repo/map.bin", "WHOLE\n");
+    let repo = kcap.home().join("repo");
+    for args in [&["init"][..], &["add", "."], &["commit", "-m", "Start"]] {
+        git(&kcap, &repo, args);
+    }
+    assert_eq!(git(&kcap, &repo, &["show", "HEAD:map.bin"]), "whole\n");
+    let agent = Agent::start(&kcap, &["--worktree", "--cwd", "repo"]);
+    assert_eq!(fs::read_to_string(agent.cwd.join("map.bin")).unwrap(), "WHOLE\n");
+    agent.run("rm", &[]);
+}

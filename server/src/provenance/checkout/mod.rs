@@ -9,16 +9,14 @@ mod diff;
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::Stdio,
 };
 
 use kcap_api::{
     provenance::{Lead, Why, WhyQuestion},
     text::one_line,
 };
-use tokio::process::Command;
 
-use crate::{ApiError, Result};
+use crate::{ApiError, Result, git};
 
 const LARGEST_FILE: u64 = 2 << 20;
 /// How many times text is followed from one file to another.
@@ -39,21 +37,7 @@ impl Checkout {
 
     /// What git printed, or `None` if it failed.
     pub async fn git(&self, arguments: &[&str]) -> Result<Option<String>> {
-        let mut git = Command::new("git");
-        git.args([
-            "--literal-pathspecs",
-            "--no-optional-locks",
-            "-c",
-            "core.quotePath=false",
-            "-c",
-            "core.fsmonitor=false",
-        ]);
-        for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_DIFF_OPTS"] {
-            git.env_remove(variable);
-        }
-        let output =
-            git.arg("-C").arg(&self.root).args(arguments).stdin(Stdio::null()).kill_on_drop(true).output().await;
-        let output = output.map_err(|cause| ApiError::bad_request(format!("cannot run git: {cause}")))?;
+        let output = git::reading(&self.root).args(arguments).output().await.map_err(git::cannot_run)?;
         Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned()))
     }
 

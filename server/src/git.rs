@@ -10,24 +10,28 @@ use tokio::process::Command;
 
 use crate::{ApiError, Result};
 
-fn plain(folder: &Path) -> Command {
+/// Git in `folder`, whatever the environment says, for commands that only read. Paths are literal.
+pub fn reading(folder: &Path) -> Command {
     let mut git = Command::new("git");
-    git.args(["--literal-pathspecs", "--no-optional-locks", "-c", "core.hooksPath=/dev/null"]);
-    git.args(["-c", "core.fsmonitor=false", "-c", "core.quotePath=false", "-c", "submodule.recurse=false"]);
-    git.args(["-c", "protocol.allow=never", "-c", "gc.auto=0", "-c", "maintenance.auto=false", "-C"]).arg(folder);
+    git.args([
+        "--literal-pathspecs",
+        "--no-optional-locks",
+        "-c",
+        "core.fsmonitor=false",
+        "-c",
+        "core.quotePath=false",
+    ]);
     for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_DIFF_OPTS"] {
         git.env_remove(variable);
     }
-    git.env("GIT_NO_LAZY_FETCH", "1").env("LC_ALL", "C").stdin(Stdio::null()).kill_on_drop(true);
-    // SAFETY: umask is async-signal-safe. The server's own mask would make a checkout private.
-    unsafe { git.pre_exec(|| Ok(_ = rustix::process::umask(0o022.into()))) };
+    git.arg("-C").arg(folder).stdin(Stdio::null()).kill_on_drop(true);
     git
 }
 
 /// Git in `folder`, without the filters and hooks that the repository configures. The user's own, such as LFS, stay.
 pub async fn command(folder: &Path) -> Result<Command> {
     let names = ["config", "-z", "--show-scope", "--name-only", "--get-regexp", r"^(filter|hook)\."];
-    let listed = plain(folder).args(names).output().await.map_err(cannot_run)?.stdout;
+    let listed = reading(folder).args(names).output().await.map_err(cannot_run)?.stdout;
     let listed =
         String::from_utf8(listed).map_err(|_| ApiError::conflict("the repository's git config is not UTF-8"))?;
     let words: Vec<_> = listed.split_terminator('\0').collect();
@@ -38,7 +42,11 @@ pub async fn command(folder: &Path) -> Result<Command> {
         let keys = [("clean", ""), ("smudge", ""), ("process", ""), ("required", "false"), ("enabled", "false")];
         overrides.extend(keys.map(|(key, value)| (format!("{section}.{key}"), value)));
     }
-    let mut git = plain(folder);
+    let mut git = reading(folder);
+    git.args(["-c", "core.hooksPath=/dev/null", "-c", "submodule.recurse=false", "-c", "protocol.allow=never"]);
+    git.args(["-c", "gc.auto=0", "-c", "maintenance.auto=false"]).env("GIT_NO_LAZY_FETCH", "1").env("LC_ALL", "C");
+    // SAFETY: umask is async-signal-safe. The server's own mask would make a checkout private.
+    unsafe { git.pre_exec(|| Ok(_ = rustix::process::umask(0o022.into()))) };
     // Not with `-c`, which would split a name at its `=`.
     git.env("GIT_CONFIG_COUNT", overrides.len().to_string());
     for (place, (key, value)) in overrides.into_iter().enumerate() {
@@ -60,6 +68,6 @@ pub async fn finish(git: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&stdout).into_owned())
 }
 
-pub(super) fn cannot_run(cause: std::io::Error) -> ApiError {
+pub fn cannot_run(cause: std::io::Error) -> ApiError {
     ApiError::conflict(format!("cannot run git: {cause}"))
 }
