@@ -2,9 +2,11 @@
 
 import contextlib
 import http.client
+import math
 import os
 import socket
 import statistics
+import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,16 +17,8 @@ from urllib.parse import urlsplit
 MB = 1e6
 # How often a request is repeated, the first time to warm up.
 REQUESTS = 32
-
-
-def median_ms(action: Callable[[], object], runs: int = 15) -> float:
-    """The first run warms up, and is not counted."""
-    times = []
-    for _ in range(runs + 1):
-        began = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - began)
-    return statistics.median(times[1:]) * 1000
+# A command that takes this long is given up, and one that has taken this long in all is not repeated.
+PATIENCE_SECONDS = 30
 
 
 def spawn(argv: list[str], env: dict[str, str], stdin: str = os.devnull) -> int:
@@ -42,7 +36,18 @@ def finish(pid: int, name: str) -> float:
 
 
 def command_ms(argv: list[str], env: dict[str, str], stdin: str = os.devnull, runs: int = 15) -> float:
-    return median_ms(lambda: finish(spawn(argv, env, stdin), " ".join(argv)), runs)
+    """The median, or infinity. A first run warms up, and is not counted."""
+    try:
+        with open(stdin) as given:
+            subprocess.run(argv, env=env, stdin=given, capture_output=True, timeout=PATIENCE_SECONDS)
+    except subprocess.TimeoutExpired:
+        return math.inf
+    times: list[float] = []
+    while len(times) < runs and sum(times) < PATIENCE_SECONDS:
+        began = time.perf_counter()
+        finish(spawn(argv, env, stdin), " ".join(argv))
+        times.append(time.perf_counter() - began)
+    return statistics.median(times) * 1000
 
 
 def get(url: str, token: str | None = None) -> bytes:

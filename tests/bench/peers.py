@@ -75,22 +75,20 @@ def agentsview(folder: Path, work: Workload) -> Figures:
             **dict.fromkeys(["disk", "live disk"], disk_mb(work.home / ".agentsview")),
             "needles": work.needles_found(search),
         }
-        for name, query in work.queries.items():
-            figures[f"http {name}"] = repeated_ms(searches + quote(query))
-            flags = ["--json", "--limit", "20", "--include-children", "--include-one-shot", "--fts"]
-            figures[f"cli {name}"] = command_ms([binary, "session", "search", *flags, query], work.env)
-        return (
-            figures
-            | work.searchable_ms(search)
-            | {
-                "http hybrid": figures["http phrase"],
-                "http usage": repeated_ms(f"{api}/usage/summary?from=2026-01-01&to=2027-12-31&timezone=UTC"),
-                "cli usage": command_ms([binary, "usage", "daily", "--all", "--offline", "--json"], work.env),
-                "list": repeated_ms(f"{api}/sessions?limit=50"),
-                "page": repeated_ms(f"{messages}&direction=desc"),
-                "paging": request_ms([f"{messages}&direction=asc&from={first}" for first in PAGES]),
-            }
-        )
+        figures |= {f"http {name}": repeated_ms(searches + quote(query)) for name, query in work.queries.items()}
+        figures |= work.searchable_ms(search) | {
+            "http hybrid": figures["http phrase"],
+            "http usage": repeated_ms(f"{api}/usage/summary?from=2026-01-01&to=2027-12-31&timezone=UTC"),
+            "cli usage": command_ms([binary, "usage", "daily", "--all", "--offline", "--json"], work.env),
+            "list": repeated_ms(f"{api}/sessions?limit=50"),
+            "page": repeated_ms(f"{messages}&direction=desc"),
+            "paging": request_ms([f"{messages}&direction=asc&from={first}" for first in PAGES]),
+        }
+        # Last, since a search that is given up may keep the server busy.
+        command = [binary, "session", "search", "--json", "--limit", "20", "--include-children", "--include-one-shot"]
+        for name, query in sorted(work.queries.items(), reverse=True):
+            figures[f"cli {name}"] = command_ms([*command, "--fts", query], work.env)
+        return figures
     finally:
         os.kill(server, signal.SIGTERM)
         os.waitpid(server, 0)

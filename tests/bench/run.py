@@ -5,6 +5,7 @@ Each tool gets its own copy of the corpus as HOME, a cleared environment, and a 
 """
 
 import argparse
+import math
 import os
 import shutil
 import subprocess
@@ -18,6 +19,7 @@ sys.dont_write_bytecode = True
 import corpus  # noqa: E402
 import ours  # noqa: E402
 import peers  # noqa: E402
+from measure import PATIENCE_SECONDS  # noqa: E402
 from workload import Figures, Workload  # noqa: E402
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -121,8 +123,8 @@ def print_table(kcap: Figures, others: dict[str, Figures]) -> None:
         cells = [label, f"{kcap[key]:.4g} {unit}".strip(), "", "", ""]
         if rivals:
             best, name = max(rivals) if key == "needles" else min(rivals)
-            cells[2] = f"{name} {best:.4g} {unit}".strip()
-            if aim:
+            cells[2] = f"{name} {best:.4g} {unit}".strip() if best < math.inf else f"{name} over {PATIENCE_SECONDS} s"
+            if aim and best < math.inf:
                 cells[3:] = [f"{best / kcap[key]:.1f}", f"{aim:g}" + ("" if best / kcap[key] >= aim else ", missed")]
         print(f"| {' | '.join(cells)} |")
 
