@@ -31,8 +31,9 @@ pub async fn connect(options: PgConnectOptions) -> anyhow::Result<PgPool> {
 }
 
 /// One connection for all writes to the archive. Ingest swells a Postgres process by 10 MB, and this spares the others.
+/// Tables grow faster in an import than Postgres learns of it, and it would go on reading the whole of them for each batch.
 pub fn writer(readers: &PgPool) -> PgPool {
-    pool(1, "").connect_lazy_with((*readers.connect_options()).clone())
+    pool(1, "set enable_seqscan = off").connect_lazy_with((*readers.connect_options()).clone())
 }
 
 /// Connections for statements that only follow keys. Planning one takes longer than running it, so each is planned once,

@@ -17,8 +17,9 @@ use utoipa_axum::routes;
 use super::Parcel;
 use crate::{ApiError, App, Result, Routes, db, search};
 
-/// A request of this size is part of an import. Live recording never waits for the index.
+/// A request of more bytes or shipments is part of an import. Live recording never waits for the index.
 const BULK_BYTES: usize = 1 << 20;
+const BULK_SHIPMENTS: usize = 200;
 
 pub(crate) fn routes(api: Routes) -> Routes {
     let api = super::events::routes(api).add(Scope::Record, routes!(ingest)).add(Scope::Record, routes!(stamps));
@@ -67,10 +68,10 @@ pub(crate) async fn admit(app: &App, body: Body) -> Result<(Bytes, tokio::sync::
 )]
 async fn ingest(State(app): State<App>, body: Body) -> Result<Json<Vec<Receipt>>> {
     let (body, _slot) = admit(&app, body).await?;
-    let is_bulk = body.len() > BULK_BYTES;
     // Checking is several times faster than converting, and nearly every body needs no conversion.
     let text = std::str::from_utf8(&body).map_or_else(|_| String::from_utf8_lossy(&body), Into::into);
     let parcels = block_in_place(|| Parcel::parse_all(&app, &text))?;
+    let is_bulk = body.len() > BULK_BYTES || parcels.len() > BULK_SHIPMENTS;
     drop(text);
     drop(body);
     if is_bulk {

@@ -26,7 +26,7 @@ pub(super) async fn settle_after_ingest(write: &mut Write, identities: Vec<i64>,
 /// The sessions that share a call with any of these, themselves included.
 pub(crate) async fn relatives(write: &mut Write, sessions: &[i32]) -> Result<Vec<i32>> {
     let sql = "select distinct other.session
-               from threads t join calls c on c.thread = t.id,
+               from threads t, lateral (select identity from calls where thread = t.id offset 0) c,
                lateral (select session from calls where identity = c.identity offset 0) other
                where t.session = any($1)";
     Ok(sqlx::query_scalar(sql).bind(sessions).fetch_all(write.db()).await?)
@@ -36,7 +36,10 @@ pub(crate) async fn relatives(write: &mut Write, sessions: &[i32]) -> Result<Vec
 pub(crate) async fn settle(write: &mut Write, sessions: &[i32]) -> Result<()> {
     let sql = "
         with held as materialized (
-            select other.* from (select distinct c.identity from threads t join calls c on c.thread = t.id where t.session = any($1)) w,
+            select other.* from (
+                select distinct c.identity from threads t, lateral (select identity from calls where thread = t.id offset 0) c
+                where t.session = any($1)
+            ) w,
             lateral (select identity, thread, session, key, at, copied, billed from calls where identity = w.identity offset 0) other
         ), standing as materialized (
             -- Arrays compare element by element, so the least is the thread that went on first.

@@ -134,8 +134,8 @@ pub(crate) async fn index_keywords(app: App) -> Result<()> {
             }
             continue;
         };
-        let (pause, longest) =
-            if bytes > BULK_BYTES { (BULK_PAUSE, LONGEST_UNCOMMITTED) } else { (LIVE_PAUSE, BULK_PAUSE / 4) };
+        let is_bulk = bytes > BULK_BYTES || app.traffic.is_importing();
+        let (pause, longest) = if is_bulk { (BULK_PAUSE, LONGEST_UNCOMMITTED) } else { (LIVE_PAUSE, BULK_PAUSE / 4) };
         let is_due = since.elapsed() > longest
             || !is_behind
                 && tokio::select! {
