@@ -1,13 +1,13 @@
 //! The sources in one agent's folder, and the session that each belongs to.
 
 use std::{
-    collections::HashMap,
     fs::{self, Metadata},
     io::{self, ErrorKind},
     path::{Path, PathBuf},
 };
 
 use anyhow::Result;
+use foldhash::{HashMap, HashMapExt};
 use kcap_api::{AgentId, SessionId, Time, ingest::SourceKind};
 
 use crate::{Harness, ListSubagents, Source, Thread};
@@ -84,16 +84,17 @@ impl Catalog {
         for root in self.roots() {
             let start = if root.starts_with(path) { &root } else { path };
             if is_within(start, &root) {
-                self.visit(start, fs::metadata(start), 0, entering, &mut found);
+                self.visit(start, fs::metadata(start).map(Some), 0, entering, &mut found);
             }
         }
         found
     }
 
+    /// A folder needs no `metadata`.
     fn visit(
         &mut self,
         path: &Path,
-        metadata: io::Result<Metadata>,
+        metadata: io::Result<Option<Metadata>>,
         depth: usize,
         entering: &mut dyn FnMut(&Path),
         found: &mut Vec<String>,
@@ -101,14 +102,21 @@ impl Catalog {
         let visited = metadata.map_err(anyhow::Error::from).and_then(|metadata| {
             let below = path.strip_prefix(&self.folder).unwrap_or(path).to_string_lossy();
             let parts: Vec<&str> = below.split('/').collect();
-            if metadata.is_file() {
-                self.add_file(path, &parts, &metadata, found)?;
-            } else if metadata.is_dir() && depth < DEEPEST_FOLDER && self.harness.enters(&parts) {
+            if let Some(file) = metadata.as_ref().filter(|metadata| metadata.is_file()) {
+                self.add_file(path, &parts, file, found)?;
+            } else if metadata.is_none_or(|metadata| metadata.is_dir())
+                && depth < DEEPEST_FOLDER
+                && self.harness.enters(&parts)
+            {
                 entering(path);
                 for entry in fs::read_dir(path)? {
                     let entry = entry?;
                     let path = entry.path();
-                    let metadata = if entry.file_type()?.is_symlink() { fs::metadata(&path) } else { entry.metadata() };
+                    let metadata = match entry.file_type()? {
+                        kind if kind.is_dir() => Ok(None),
+                        kind if kind.is_symlink() => fs::metadata(&path).map(Some),
+                        _ => entry.metadata().map(Some),
+                    };
                     self.visit(&path, metadata, depth + 1, entering, found);
                 }
             }

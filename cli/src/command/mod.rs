@@ -67,7 +67,9 @@ pub struct Cli {
     command: Command,
 }
 
+// Describing every command takes longer than most of them run.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Install kcap on this machine, wire your agents and import their history
     Setup(setup::Args),

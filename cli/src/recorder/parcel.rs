@@ -1,8 +1,7 @@
 //! One thing to send, and how it is named and stamped on the server.
 
-use std::collections::{HashMap, HashSet};
-
 use anyhow::Result;
+use foldhash::{HashMap, HashSet};
 use kcap_api::{
     AgentId, SessionId, Time,
     ingest::{HookRecord, SourceKind, Stamps, Workspace},
@@ -95,7 +94,7 @@ impl Parcel {
 }
 
 fn record_key(kind: SourceKind, harness: &dyn Harness, session_key: &str) -> String {
-    format!("{}/{}/{session_key}", <&str>::from(kind), harness.id())
+    [kind.into(), harness.id(), session_key].join("/")
 }
 
 /// What the server holds. Sessions go by their [`SessionId::key`].

@@ -1,13 +1,9 @@
 //! Groups the sources on disk into sessions, and sets aside those that the server has in full.
 
-use std::{
-    cmp::Reverse,
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    thread,
-};
+use std::{cmp::Reverse, sync::Arc, thread};
 
 use anyhow::Result;
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use kcap_api::{SessionId, Time, ingest::SourceKind};
 use kcap_harness::{Catalog, Harness, Source};
 

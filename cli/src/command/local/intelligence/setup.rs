@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{client::Client, installation::report::Report, show::ask};
 
-/// Setup's flags for the choice.
+// Setup's flags for the choice.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Titles, summaries and evals")]
 pub struct SetupFlags {
