@@ -1,4 +1,4 @@
-//! Work that waits for a quiet moment: repacking, pruning, erasing what was deleted, and giving memory back.
+//! Work that waits for a quiet moment: repacking, pruning, vacuuming, erasing what was deleted, and giving memory back.
 
 use std::time::{Duration, Instant};
 
@@ -82,6 +82,7 @@ pub(crate) async fn work(app: App) -> Result<()> {
             repack::run(&app).await?;
             prune(&app).await?;
             search::drop_unused_vectors(&app, false).await?;
+            vacuum(&app).await?;
         }
         if app.traffic.last_request.borrow().elapsed() < REST {
             kcap_memory::release();
@@ -89,7 +90,6 @@ pub(crate) async fn work(app: App) -> Result<()> {
         }
         if compacted.replace(latest) != Some(latest) {
             compact(&app).await?;
-            vacuum(&app).await?;
         }
         block_in_place(|| search::rest(&app));
         app.shown.forget();
@@ -116,10 +116,14 @@ async fn prune(app: &App) -> Result<()> {
 /// Postgres reuses the room that repacked blocks leave, but after a long spell of live recording there is too much of it.
 async fn compact(app: &App) -> Result<()> {
     let sql = "select pg_total_relation_size('blocks') > 1.25 * coalesce(sum(length(data) + 200), 0) + (16 << 20) from blocks";
-    if sqlx::query_scalar(sql).fetch_one(&app.db).await? { rewrite_tables(app).await } else { Ok(()) }
+    if sqlx::query_scalar(sql).fetch_one(&app.db).await? {
+        rewrite_tables(app).await?;
+        vacuum(app).await?;
+    }
+    Ok(())
 }
 
-/// After an import, does at once what Postgres would in the next minutes, so that its log shrinks and it can sleep.
+/// Vacuums and analyses the tables that have changed much, and then has Postgres shrink its log.
 async fn vacuum(app: &App) -> Result<()> {
     // No page of a table that was just rewritten is marked as visible, and marking one logs the whole of it.
     let sql = "select string_agg(quote_ident(c.relname), ', ') from pg_stat_user_tables join pg_class c on c.oid = relid

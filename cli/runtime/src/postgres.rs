@@ -44,6 +44,8 @@ const SETTINGS: &[&str] = &[
     "max_logical_replication_workers=0",
     "autovacuum_worker_slots=1",
     "autovacuum_max_workers=1",
+    // The server vacuums what has changed as soon as no import needs the memory. This only catches what it leaves.
+    "autovacuum_naptime=30min",
     "bgwriter_delay=10s",
     "jit=off",
     "random_page_cost=1.1",
