@@ -38,9 +38,11 @@ impl Default for Traffic {
 
 impl Traffic {
     /// Holds background work back for a moment, however long it has waited. It would do the same work many times over.
-    pub fn note_import(&self) {
-        self.last_request.send_replace(Instant::now());
-        self.importing_until.send_replace(Instant::now() + Duration::from_millis(750));
+    /// Returns whether an import has just begun.
+    pub fn note_import(&self) -> bool {
+        let now = Instant::now();
+        self.last_request.send_replace(now);
+        self.importing_until.send_replace(now + Duration::from_millis(750)) <= now
     }
 
     pub fn is_importing(&self) -> bool {

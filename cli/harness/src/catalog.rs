@@ -7,8 +7,9 @@ use std::{
 };
 
 use anyhow::Result;
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use kcap_api::{AgentId, SessionId, Time, ingest::SourceKind};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Harness, ListSubagents, Source, Thread};
 
@@ -29,8 +30,29 @@ pub struct Catalog {
     started: HashMap<String, (u64, Vec<String>)>,
     /// Who started each thread that does not say so itself.
     parents: HashMap<String, Option<String>>,
+    /// The threads that [`Self::forget_history`] keeps: those that were written to or asked for.
+    in_use: HashSet<String>,
+    /// A hash of the name of each thread that it let go.
+    forgotten: HashSet<u64>,
     /// What could not be listed, and why. Whoever reports these takes them out.
     pub unreadable: Vec<(PathBuf, anyhow::Error)>,
+}
+
+/// What is at a path. A folder's listing tells which of its entries are folders, so only the others are looked up.
+enum Entry {
+    Folder,
+    File(Metadata),
+    Other,
+}
+
+impl From<Metadata> for Entry {
+    fn from(metadata: Metadata) -> Self {
+        match metadata.file_type() {
+            kind if kind.is_dir() => Self::Folder,
+            kind if kind.is_file() => Self::File(metadata),
+            _ => Self::Other,
+        }
+    }
 }
 
 /// Where a source's records go. All but `agent_id` describe the session's main thread.
@@ -54,6 +76,8 @@ impl Catalog {
             described: HashMap::new(),
             started: HashMap::new(),
             parents: HashMap::new(),
+            in_use: HashSet::new(),
+            forgotten: HashSet::new(),
             unreadable: Vec::new(),
         }
     }
@@ -71,9 +95,10 @@ impl Catalog {
     pub fn scan(&mut self) -> Vec<PathBuf> {
         self.sources.clear();
         self.threads.clear();
+        self.forgotten.clear();
         let mut folders = Vec::new();
         // A root need not be in the agent's folder.
-        self.update(Path::new("/"), &mut |folder| folders.push(folder.to_owned()));
+        self.list(Path::new("/"), &mut |folder| folders.push(folder.to_owned()), &mut |_| ());
         folders
     }
 
@@ -81,44 +106,80 @@ impl Catalog {
     /// folder before it is listed.
     pub fn update(&mut self, path: &Path, entering: &mut dyn FnMut(&Path)) -> Vec<String> {
         let mut found = Vec::new();
+        self.list(path, entering, &mut |source| found.push((source.key.clone(), source.thread.clone())));
+        found.iter().for_each(|(_, thread)| self.keep(thread));
+        found.into_iter().map(|(key, _)| key).collect()
+    }
+
+    /// Lets go of the threads that are not in use, so that a catalog which is kept does not grow with history. When one
+    /// of them is needed after all, everything is listed again.
+    pub fn forget_history(&mut self) {
+        // Any transcript may be the one that started a thread.
+        if self.harness.subagents().is_some() {
+            return;
+        }
+        let unused = self.threads.extract_if(|thread, _| !self.in_use.contains(thread));
+        self.forgotten.extend(unused.map(|(thread, _)| xxh3_64(thread.as_bytes())));
+        self.sources.retain(|_, source| self.threads.contains_key(&source.thread));
+        self.described.retain(|key, _| self.sources.contains_key(key));
+        self.threads.shrink_to_fit();
+        self.sources.shrink_to_fit();
+        self.described.shrink_to_fit();
+    }
+
+    /// Has all of a thread's sources listed, from now on.
+    pub fn keep(&mut self, thread: &str) {
+        self.in_use.insert(thread.to_owned());
+        if self.is_forgotten(thread) {
+            self.scan();
+        }
+    }
+
+    fn is_forgotten(&self, thread: &str) -> bool {
+        self.forgotten.contains(&xxh3_64(thread.as_bytes()))
+    }
+
+    /// Whether no thread has been forgotten since the last scan.
+    pub fn is_whole(&self) -> bool {
+        self.forgotten.is_empty()
+    }
+
+    fn list(&mut self, path: &Path, entering: &mut dyn FnMut(&Path), found: &mut dyn FnMut(&Source)) {
         for root in self.roots() {
             let start = if root.starts_with(path) { &root } else { path };
             if is_within(start, &root) {
-                self.visit(start, fs::metadata(start).map(Some), 0, entering, &mut found);
+                self.visit(start, fs::metadata(start).map(Entry::from), 0, entering, found);
             }
         }
-        found
     }
 
-    /// A folder needs no `metadata`.
     fn visit(
         &mut self,
         path: &Path,
-        metadata: io::Result<Option<Metadata>>,
+        entry: io::Result<Entry>,
         depth: usize,
         entering: &mut dyn FnMut(&Path),
-        found: &mut Vec<String>,
+        found: &mut dyn FnMut(&Source),
     ) {
-        let visited = metadata.map_err(anyhow::Error::from).and_then(|metadata| {
+        let visited = entry.map_err(anyhow::Error::from).and_then(|entry| {
             let below = path.strip_prefix(&self.folder).unwrap_or(path).to_string_lossy();
             let parts: Vec<&str> = below.split('/').collect();
-            if let Some(file) = metadata.as_ref().filter(|metadata| metadata.is_file()) {
-                self.add_file(path, &parts, file, found)?;
-            } else if metadata.is_none_or(|metadata| metadata.is_dir())
-                && depth < DEEPEST_FOLDER
-                && self.harness.enters(&parts)
-            {
-                entering(path);
-                for entry in fs::read_dir(path)? {
-                    let entry = entry?;
-                    let path = entry.path();
-                    let metadata = match entry.file_type()? {
-                        kind if kind.is_dir() => Ok(None),
-                        kind if kind.is_symlink() => fs::metadata(&path).map(Some),
-                        _ => entry.metadata().map(Some),
-                    };
-                    self.visit(&path, metadata, depth + 1, entering, found);
+            match entry {
+                Entry::File(metadata) => self.add_file(path, &parts, &metadata, found)?,
+                Entry::Folder if depth < DEEPEST_FOLDER && self.harness.enters(&parts) => {
+                    entering(path);
+                    for listed in fs::read_dir(path)? {
+                        let listed = listed?;
+                        let path = listed.path();
+                        let entry = match listed.file_type()? {
+                            kind if kind.is_dir() => Ok(Entry::Folder),
+                            kind if kind.is_symlink() => fs::metadata(&path).map(Entry::from),
+                            _ => listed.metadata().map(Entry::from),
+                        };
+                        self.visit(&path, entry, depth + 1, entering, found);
+                    }
                 }
+                Entry::Folder | Entry::Other => (),
             }
             Ok(())
         });
@@ -128,9 +189,15 @@ impl Catalog {
         }
     }
 
-    fn add_file(&mut self, path: &Path, parts: &[&str], metadata: &Metadata, found: &mut Vec<String>) -> Result<()> {
+    fn add_file(
+        &mut self,
+        path: &Path,
+        parts: &[&str],
+        metadata: &Metadata,
+        found: &mut dyn FnMut(&Source),
+    ) -> Result<()> {
         for source in self.harness.sources(path, parts, metadata)? {
-            found.push(source.key.clone());
+            found(&source);
             match self.sources.get(&source.key) {
                 // Two copies under one key would take turns to look rewritten, so the longer one stands for both.
                 Some(copy) if copy.path != source.path && copy.extent >= source.extent && copy.path.exists() => {
@@ -178,6 +245,9 @@ impl Catalog {
     }
 
     fn thread(&mut self, thread: &str) -> Result<Option<Thread>> {
+        if self.is_forgotten(thread) {
+            self.keep(thread);
+        }
         let transcripts = self.of_thread(thread).filter(|source| source.kind == SourceKind::Transcript);
         match transcripts.min_by_key(|source| &source.key).cloned() {
             Some(transcript) => self.describe(&transcript),

@@ -16,6 +16,7 @@ pub mod rules;
 mod server;
 mod shipper;
 pub mod spool;
+mod stored;
 
 pub use agent::Agent;
 pub use live::watch;

@@ -1,12 +1,11 @@
 //! One thing to send, and how it is named and stamped on the server.
 
 use anyhow::Result;
-use foldhash::{HashMap, HashSet};
 use kcap_api::{
     AgentId, SessionId, Time,
-    ingest::{HookRecord, SourceKind, Stamps, Workspace},
+    ingest::{HookRecord, SourceKind, Workspace},
 };
-use kcap_harness::{Harness, Identity, Source};
+use kcap_harness::{Harness, Source};
 
 pub struct Parcel {
     pub harness: &'static dyn Harness,
@@ -27,11 +26,16 @@ pub enum Content {
 }
 
 impl Parcel {
-    pub fn source(harness: &'static dyn Harness, identity: &Identity, source: Source) -> Self {
+    pub fn source(
+        harness: &'static dyn Harness,
+        session_id: SessionId,
+        agent_id: Option<AgentId>,
+        source: Source,
+    ) -> Self {
         Self {
             harness,
-            session_id: identity.session_id.clone(),
-            agent_id: identity.agent_id.clone(),
+            session_id,
+            agent_id,
             key: source.key.clone(),
             kind: source.kind,
             stamp: source.stamp,
@@ -93,49 +97,6 @@ impl Parcel {
     }
 }
 
-fn record_key(kind: SourceKind, harness: &dyn Harness, session_key: &str) -> String {
+pub fn record_key(kind: SourceKind, harness: &dyn Harness, session_key: &str) -> String {
     [kind.into(), harness.id(), session_key].join("/")
-}
-
-/// What the server holds. Sessions go by their [`SessionId::key`].
-#[derive(Default)]
-pub struct Stored {
-    stamps: HashMap<String, String>,
-    pub deleted: HashSet<String>,
-}
-
-impl From<Stamps> for Stored {
-    fn from(Stamps { sources, deleted }: Stamps) -> Self {
-        Self { stamps: sources.into_iter().collect(), deleted: deleted.into_iter().collect() }
-    }
-}
-
-impl Stored {
-    pub fn has(&self, key: &str) -> bool {
-        self.stamps.contains_key(key)
-    }
-
-    /// The session of a source that is stored with this stamp.
-    pub fn session_if_current(&self, key: &str, stamp: u64) -> Option<&str> {
-        let (stored, session) = self.stamps.get(key)?.split_once(' ')?;
-        (u64::from_str_radix(stored, 16) == Ok(stamp)).then_some(session)
-    }
-
-    pub fn has_workspace(&self, harness: &dyn Harness, session: &str, remaps: u64) -> bool {
-        self.session_if_current(&record_key(SourceKind::Workspace, harness, session), remaps).is_some()
-    }
-
-    /// The session of a source that needs nothing sent, for it or for its place.
-    pub fn session_if_settled(&self, harness: &dyn Harness, source: &Source, remaps: u64) -> Option<&str> {
-        self.session_if_current(&source.key, source.stamp)
-            .filter(|session| self.has_workspace(harness, session, remaps))
-    }
-
-    pub fn sessions(&self) -> impl Iterator<Item = &str> {
-        self.stamps.values().filter_map(|stamp| Some(stamp.split_once(' ')?.1))
-    }
-
-    pub fn note(&mut self, parcel: &Parcel) {
-        self.stamps.insert(parcel.key.clone(), parcel.stamp_text(true));
-    }
 }

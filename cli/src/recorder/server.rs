@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use url::{Host, Url};
 
-use super::parcel::Stored;
+use super::stored::Stored;
 use crate::{client::Client, config::Config, paths::Paths};
 
 /// Long enough for the largest request over a slow link, and still an end to waiting on a server that hangs.
@@ -46,7 +46,19 @@ impl Server {
     }
 
     pub fn stored(&self) -> Result<Stored> {
-        self.call::<Stamps>(self.client.request(Method::GET, &["api", "ingest", "stamps"])).map(Stored::from)
+        self.ask_stored()()
+    }
+
+    /// Asks at once, and returns the way to wait for the answer.
+    pub fn ask_stored(&self) -> impl FnOnce() -> Result<Stored> + use<> {
+        let server = self.clone();
+        let client = self.client.clone();
+        let answer = self.runtime.spawn(async move {
+            let request = client.request(Method::GET, &["api", "ingest", "stamps"]).timeout(PATIENCE);
+            let body = client.send(request).await?.bytes().await?;
+            Ok(serde_json::from_slice::<Stamps>(&body).context("the server's answer was not understood")?.into())
+        });
+        move || server.wait(async { answer.await? })
     }
 
     pub fn cursors(&self, keys: &[&str]) -> Result<Vec<SourceCursor>> {
@@ -56,6 +68,11 @@ impl Server {
     pub fn ingest(&self, body: Vec<u8>) -> Result<Vec<Receipt>> {
         let request = self.client.request(Method::POST, &["api", "ingest"]);
         self.call(request.header("content-type", "application/x-ndjson").body(body))
+    }
+
+    /// How many of these sessions hold no message.
+    pub fn count_empty(&self, keys: &[String]) -> Result<usize> {
+        self.call(self.client.request(Method::POST, &["api", "ingest", "empty"]).json(keys))
     }
 
     pub fn note_limits(&self, limits: &[Limit]) -> Result<()> {

@@ -13,8 +13,9 @@ use kcap_api::ingest::{Position, Receipt, Shipment, SourceCursor};
 use kcap_harness::{Bookmark, HashKey, Reader};
 
 use super::{
-    parcel::{Content, Parcel, Stored},
+    parcel::{Content, Parcel},
     server::Server,
+    stored::Stored,
 };
 use crate::{
     client::Refused,
@@ -78,10 +79,8 @@ impl Shipper {
         Ok(Self { server, key: hash_key(paths)?, redact, cursors: HashMap::new(), bookmarks: None })
     }
 
-    /// Fetches the cursors of those parcels that the server has some of. A stale one only costs a second attempt.
-    pub fn prepare<'a>(&mut self, parcels: impl Iterator<Item = &'a Parcel>, stored: &Stored) -> Result<()> {
-        let sources = parcels.filter(|parcel| matches!(parcel.content, Content::Source(_)));
-        let keys = sources.map(|parcel| parcel.key.as_str());
+    /// Fetches the cursors of those sources that the server has some of. A stale one only costs a second attempt.
+    pub fn prepare<'a>(&mut self, keys: impl Iterator<Item = &'a str>, stored: &Stored) -> Result<()> {
         let keys: Vec<_> = keys.filter(|key| stored.has(key) && !self.cursors.contains_key(*key)).collect();
         keys.chunks(1000).try_for_each(|keys| self.fetch_cursors(keys))
     }
@@ -228,7 +227,10 @@ impl Shipper {
                     job.tally.records += records;
                     job.tally.unread += usize::try_from(unread)?;
                     job.failures = 0;
-                    if matches!(job.parcel.content, Content::Source(_)) {
+                    // An import never comes back to a source that it has finished.
+                    if complete && self.bookmarks.is_none() {
+                        self.cursors.remove(&job.parcel.key);
+                    } else if matches!(job.parcel.content, Content::Source(_)) {
                         self.cursors.insert(job.parcel.key.clone(), next);
                     }
                     if complete { report(job.parcel, Outcome::Stored(job.tally)) } else { again.push(job) }

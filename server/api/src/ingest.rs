@@ -3,6 +3,8 @@
 //! The body of `POST /api/ingest` is a series of lines: a [`Shipment`], then its records, then the next shipment. The
 //! whole body is stored in one transaction, and the answer has a [`Receipt`] for each shipment, in order.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -74,12 +76,21 @@ pub struct SourceCursor {
 
 /// Enough to tell which sources changed.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
-pub struct Stamps {
+pub struct Stamps<'a> {
     /// Each stored source's key and stamp.
-    pub sources: Vec<(String, String)>,
+    #[serde(borrow)]
+    #[schema(value_type = Vec<(String, String)>)]
+    pub sources: Vec<SourceStamp<'a>>,
     /// The keys (ids without dashes) of deleted sessions, which are never stored again.
     pub deleted: Vec<String>,
+    /// Whether everything stored is found by keyword.
+    #[serde(default)]
+    pub indexed: bool,
 }
+
+/// A key and its stamp. There is one for every file ever recorded, so they are not copied.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SourceStamp<'a>(#[serde(borrow)] pub Cow<'a, str>, #[serde(borrow)] pub Cow<'a, str>);
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "outcome", rename_all = "snake_case")]

@@ -1,5 +1,6 @@
 //! Reading records back.
 
+use kcap_api::Vendor;
 use sqlx::PgExecutor;
 
 use super::Block;
@@ -12,10 +13,19 @@ const NEAR: i32 = 8;
 #[derive(Default)]
 pub struct Records {
     blocks: Vec<Block>,
+    /// The agent that wrote each.
+    vendors: Vec<Vendor>,
     /// The index of the unpacked block, its text, and where each of its records ends.
     open: Option<usize>,
     text: String,
     ends: Vec<usize>,
+}
+
+#[derive(sqlx::FromRow)]
+struct Written {
+    #[sqlx(flatten)]
+    block: Block,
+    vendor: Vendor,
 }
 
 impl Records {
@@ -26,8 +36,8 @@ impl Records {
         }
         wanted.sort_unstable();
         let ranges = || wanted.chunk_by(|a, b| a.0 == b.0 && b.1 - a.1 <= NEAR);
-        let mut blocks: Vec<Block> = sqlx::query_as(
-            "select b.* from (
+        let mut found: Vec<Written> = sqlx::query_as(
+            "select b.*, (select vendor from sources where id = b.source) as vendor from (
                  select distinct w.source, k.first_record
                  from unnest($1::integer[], $2::integer[], $3::integer[]) w (source, first, last),
                  lateral (
@@ -43,8 +53,9 @@ impl Records {
         .bind(ranges().map(|range| range[range.len() - 1].1).collect::<Vec<_>>())
         .fetch_all(db)
         .await?;
-        blocks.sort_unstable_by_key(|block| (block.source, block.first_record));
-        Ok(Self { blocks, ..Self::default() })
+        found.sort_unstable_by_key(|Written { block, .. }| (block.source, block.first_record));
+        let (blocks, vendors) = found.into_iter().map(|Written { block, vendor }| (block, vendor)).unzip();
+        Ok(Self { blocks, vendors, ..Self::default() })
     }
 
     /// How much there is to unpack.
@@ -54,6 +65,11 @@ impl Records {
 
     /// `None` if its session has been deleted since it was cited.
     pub fn get(&mut self, source: i32, record: i32) -> Result<Option<&str>> {
+        Ok(self.with_vendor(source, record)?.map(|(_, text)| text))
+    }
+
+    /// As [`Self::get`], with the agent that wrote it.
+    pub fn with_vendor(&mut self, source: i32, record: i32) -> Result<Option<(&Vendor, &str)>> {
         let after = self.blocks.partition_point(|block| (block.source, block.first_record) <= (source, record));
         let Some(index) = after.checked_sub(1) else { return Ok(None) };
         let block = &self.blocks[index];
@@ -65,11 +81,11 @@ impl Records {
             self.ends = memchr::memchr_iter(b'\n', self.text.as_bytes()).collect();
             self.open = Some(index);
         }
-        let Self { text, ends, .. } = self;
+        let Self { text, ends, vendors, .. } = self;
         let place = (record - block.first_record) as usize;
         let end = *ends.get(place).ok_or_else(|| ApiError::internal("the archive is damaged: a block is short"))?;
         let start = place.checked_sub(1).map_or(0, |before| ends[before] + 1);
-        Ok(Some(&text[start..end]))
+        Ok(Some((&vendors[index], &text[start..end])))
     }
 }
 

@@ -8,7 +8,7 @@ use axum::{
 };
 use futures_util::TryStreamExt;
 use kcap_api::{
-    ingest::{MAX_BATCH_BYTES, Receipt, SourceCursor, Stamps},
+    ingest::{MAX_BATCH_BYTES, Receipt, SourceCursor, SourceStamp, Stamps},
     status::{Pending, Scope},
 };
 use tokio::task::block_in_place;
@@ -75,10 +75,9 @@ async fn ingest(State(app): State<App>, body: Body) -> Result<Json<Vec<Receipt>>
     drop(text);
     drop(body);
     if is_bulk {
-        if !app.traffic.is_importing() {
+        if app.traffic.note_import() {
             db::close_idle(&app.db).await;
         }
-        app.traffic.note_import();
         search::keep_pace(&app).await;
     }
     Ok(Json(super::store(&app, parcels).await?))
@@ -86,10 +85,11 @@ async fn ingest(State(app): State<App>, body: Body) -> Result<Json<Vec<Receipt>>
 
 /// Lists every source's stamp, and the sessions that were deleted.
 #[utoipa::path(get, path = "/api/ingest/stamps", responses((status = 200, body = Stamps)))]
-async fn stamps(State(app): State<App>) -> Result<Json<Stamps>> {
+async fn stamps(State(app): State<App>) -> Result<Json<Stamps<'static>>> {
     let sql = "select coalesce(array_agg(key), '{}'), coalesce(array_agg(stamp), '{}'), array(select session_key from tombstones) from sources";
     let (keys, stamps, deleted): (Vec<String>, Vec<String>, _) = sqlx::query_as(sql).fetch_one(&app.db).await?;
-    Ok(Json(Stamps { sources: keys.into_iter().zip(stamps).collect(), deleted }))
+    let sources = keys.into_iter().zip(stamps).map(|(key, stamp)| SourceStamp(key.into(), stamp.into())).collect();
+    Ok(Json(Stamps { sources, deleted, indexed: search::is_settled(&app) }))
 }
 
 /// Returns the cursors of those sources, named by key, that are stored.

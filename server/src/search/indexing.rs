@@ -62,6 +62,12 @@ pub(super) fn is_far_behind(app: &App) -> bool {
     indexed < *app.indexes.progress.rebuilt_at.borrow() || indexed + MANY_CHANGES < *app.head.borrow()
 }
 
+/// Whether [`settle`] has nothing to wait for.
+pub(crate) fn is_settled(app: &App) -> bool {
+    let goal = (*app.head.borrow()).max(*app.indexes.progress.rebuilt_at.borrow());
+    indexed_through(app) >= goal
+}
+
 /// Returns once everything stored so far is found by keyword.
 pub async fn settle(app: &App) -> Result<()> {
     let (progress, goal) = (&app.indexes.progress, *app.head.borrow());
@@ -210,7 +216,7 @@ async fn next_step(db: &mut PgConnection, after: i64) -> Result<Vec<Change>> {
 
 /// Returns how much text was added, or `None` if the changes meant nothing to the index.
 async fn apply(app: &App, db: &mut PgConnection, step: &[Change]) -> Result<Option<usize>> {
-    let mut documents = documents(app, step).await?;
+    let mut documents = documents(app, db, step).await?;
     let described: Vec<i32> =
         step.iter().filter(|change| change.kind == ChangeKind::Described).map(|change| change.session).collect();
     let descriptions = descriptions(db, &described).await?;
@@ -253,7 +259,7 @@ fn added(change: &Change) -> impl Iterator<Item = i32> {
 }
 
 /// By thread and index, a document for each time that the changes add an event.
-async fn documents(app: &App, step: &[Change]) -> Result<HashMap<(i32, i32), Vec<Document>>> {
+async fn documents(app: &App, db: &mut PgConnection, step: &[Change]) -> Result<HashMap<(i32, i32), Vec<Document>>> {
     let (mut found, mut missing) = (Vec::new(), Vec::<Span>::new());
     for (thread, index) in step.iter().flat_map(|change| added(change).map(|index| (change.thread, index))) {
         match (app.indexes.handover.take(thread, index), missing.last_mut()) {
@@ -262,7 +268,7 @@ async fn documents(app: &App, step: &[Change]) -> Result<HashMap<(i32, i32), Vec
             (None, _) => missing.push(Span::one(thread, index)),
         }
     }
-    found.extend(events::read(app, &missing, &[]).await?.into_iter().map(document));
+    found.extend(events::read_on(db, &missing).await?.into_iter().map(document));
     let mut documents = HashMap::<_, Vec<_>>::new();
     for document in found {
         documents.entry((document.place.thread, document.place.index)).or_default().push(document);

@@ -17,7 +17,7 @@ pub use context::pack_context;
 pub use embedding::embeddings;
 pub(crate) use embedding::{adopt_model, drop_unused_vectors, embed_turns, is_embedded, queue_turns};
 pub use indexing::settle;
-pub(crate) use indexing::{index_keywords, index_resumes_at, indexed_through, keep_pace};
+pub(crate) use indexing::{index_keywords, index_resumes_at, indexed_through, is_settled, keep_pace};
 use kcap_api::status::Pending;
 use kcap_search::KeywordIndex;
 pub use meaning::embed;

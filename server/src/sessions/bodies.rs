@@ -13,7 +13,7 @@ use kcap_transcript::Body;
 use sqlx::PgConnection;
 
 use crate::{
-    App, Result,
+    Result,
     archive::{self, Records},
 };
 
@@ -28,7 +28,6 @@ pub(super) struct Citation {
     record: i32,
     part: i16,
     more: Option<Vec<i64>>,
-    vendor: Vendor,
 }
 
 impl Citation {
@@ -89,8 +88,8 @@ impl Reader {
         let mut whole: Option<Body> = None;
         for (record, part) in cited.pieces() {
             if self.last != Some((cited.source, record)) || !self.parts.contains_key(&part) {
-                let bodies =
-                    self.records.get(cited.source, record)?.map(|text| bodies(&cited.vendor, text)).unwrap_or_default();
+                let found = self.records.with_vendor(cited.source, record)?;
+                let bodies = found.map(|(vendor, text)| bodies(vendor, text)).unwrap_or_default();
                 (self.last, self.parts) = (Some((cited.source, record)), (0..).zip(bodies).collect());
             }
             let body = self.parts.remove(&part).unwrap_or_default();
@@ -115,16 +114,16 @@ fn bodies(vendor: &Vendor, record: &str) -> Vec<Body> {
 }
 
 /// The text of a tool result that its agent put in a file.
-pub(super) async fn spilled(app: &App, session: i32, name: &str) -> Result<Option<String>> {
+pub(super) async fn spilled(db: &mut PgConnection, session: i32, name: &str) -> Result<Option<String>> {
     let sql = "select id, records - position from sources
                where session = $1 and kind = 'spill' and position > 0 and right(key, length($2) + 1) = '/' || $2 order by id desc";
     let Some((source, record)) =
-        sqlx::query_as::<_, (i32, i32)>(sql).bind(session).bind(name).fetch_optional(&app.db).await?
+        sqlx::query_as::<_, (i32, i32)>(sql).bind(session).bind(name).fetch_optional(&mut *db).await?
     else {
         return Ok(None);
     };
     let (mut walk, mut text) = (archive::Walk { source, record }, String::new());
-    while let Some(blocks) = walk.next(&app.db).await? {
+    while let Some(blocks) = walk.next(&mut *db).await? {
         for block in &blocks {
             text.extend(block.unpack()?.lines().filter_map(|record| serde_json::from_str::<String>(record).ok()));
         }

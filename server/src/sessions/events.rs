@@ -6,6 +6,7 @@ use futures_util::{
 };
 use kcap_api::{Action, AgentId, Event, EventKind, Outcome, Time, Transcript, TranscriptQuery};
 use kcap_transcript::Body;
+use sqlx::PgConnection;
 
 use super::{
     SessionRef,
@@ -69,6 +70,14 @@ pub async fn read(app: &App, spans: &[Span], kinds: &[EventKind]) -> Result<Vec<
     read_through(app, spans, kinds, None).await
 }
 
+/// As [`read`], for a caller that keeps a connection of `lookups`.
+pub async fn read_on(db: &mut PgConnection, spans: &[Span]) -> Result<Vec<Located>> {
+    if spans.is_empty() {
+        return Ok(Vec::new());
+    }
+    Fetched::new(db, spans, &[], None).await?.decode(None)
+}
+
 /// Reads each batch of spans as [`read`] does, the next ones on other cores while the caller deals with the last.
 pub fn read_ahead(
     app: &App,
@@ -87,19 +96,34 @@ async fn read_through(app: &App, spans: &[Span], kinds: &[EventKind], shown: Opt
     if spans.is_empty() {
         return Ok(Vec::new());
     }
-    let mut db = app.lookups.acquire().await?;
-    let rows: Vec<Row> = sqlx::query_as(
-        "select e.thread, e.seq, e.turn, e.kind, e.at, e.is_error, e.tool, e.action, e.label, e.invocation, e.source, e.record,
-                e.part, e.more, e.spill, t.session, t.agent_id, (select vendor from sources where id = e.source) as vendor,
-                case when e.kind = 'tool_invocation' then (
-                    select row(seq, is_error, coalesce(duration_ms, 0)) from events where thread = e.thread and key = ~e.key limit 1
-                ) end as outcome
-         from unnest($1::integer[], $2::integer[], $3::integer[]) w (thread, first, last),
-         lateral (select session, agent_id from threads where id = w.thread offset 0) t,
-         lateral (
-             select * from events
-             where thread = w.thread and seq between w.first and w.last and ($4::text[] = '{}' or kind = any($4)) order by seq
-         ) e",
+    let fetched = Fetched::new(&mut *app.lookups.acquire().await?, spans, kinds, shown).await?;
+    fetched.decode(shown)
+}
+
+/// Events' rows, and what their text is read from.
+struct Fetched {
+    rows: Vec<Row>,
+    /// For each row, its body if that was at hand.
+    known: Vec<Option<Body>>,
+    reader: bodies::Reader,
+    /// The whole text of some rows, by their place.
+    spilled: Vec<(usize, String)>,
+}
+
+impl Fetched {
+    async fn new(db: &mut PgConnection, spans: &[Span], kinds: &[EventKind], shown: Option<&Shown>) -> Result<Self> {
+        let rows: Vec<Row> = sqlx::query_as(
+            "select e.thread, e.seq, e.turn, e.kind, e.at, e.is_error, e.tool, e.action, e.label, e.invocation, e.source, e.record,
+                    e.part, e.more, e.spill, t.session, t.agent_id,
+                    case when e.kind = 'tool_invocation' then (
+                        select row(seq, is_error, coalesce(duration_ms, 0)) from events where thread = e.thread and key = ~e.key limit 1
+                    ) end as outcome
+             from unnest($1::integer[], $2::integer[], $3::integer[]) w (thread, first, last),
+             lateral (select session, agent_id from threads where id = w.thread offset 0) t,
+             lateral (
+                 select * from events
+                 where thread = w.thread and seq between w.first and w.last and ($4::text[] = '{}' or kind = any($4)) order by seq
+             ) e",
     )
     .bind(spans.iter().map(|span| span.thread).collect::<Vec<_>>())
     .bind(spans.iter().map(|span| span.first).collect::<Vec<_>>())
@@ -107,26 +131,31 @@ async fn read_through(app: &App, spans: &[Span], kinds: &[EventKind], shown: Opt
     .bind(kinds.iter().map(<&str>::from).collect::<Vec<_>>())
     .fetch_all(&mut *db)
     .await?;
-    let known: Vec<Option<Body>> = rows.iter().map(|row| shown?.get(&row.cited)).collect();
-    let unknown = rows.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(row, _)| &row.cited).collect();
-    let mut reader = bodies::Reader::fetch(&mut db, unknown).await?;
-    drop(db);
-    let mut bodies = crunch(reader.records.bytes(), || {
-        let mut read =
-            |cited| reader.body(cited).inspect(|body| shown.iter().for_each(|shown| shown.keep(cited, body)));
-        rows.iter()
-            .zip(known)
-            .map(|(row, known)| known.map_or_else(|| read(&row.cited), Ok))
-            .collect::<Result<Vec<_>>>()
-    })?;
-    for (row, body) in rows.iter().zip(&mut bodies) {
-        if let Some(name) = &row.spill
-            && let Some(text) = bodies::spilled(app, row.session, name).await?
-        {
-            body.text = text;
+        let known: Vec<Option<Body>> = rows.iter().map(|row| shown?.get(&row.cited)).collect();
+        let unknown = rows.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(row, _)| &row.cited).collect();
+        let reader = bodies::Reader::fetch(db, unknown).await?;
+        let mut spilled = Vec::new();
+        for (place, row) in rows.iter().enumerate() {
+            if let Some(name) = &row.spill {
+                spilled.extend(bodies::spilled(db, row.session, name).await?.map(|text| (place, text)));
+            }
         }
+        Ok(Self { rows, known, reader, spilled })
     }
-    Ok(rows.into_iter().zip(bodies).map(|(row, body)| locate(row, body)).collect())
+
+    fn decode(self, shown: Option<&Shown>) -> Result<Vec<Located>> {
+        let Self { rows, known, mut reader, spilled } = self;
+        let mut bodies = crunch(reader.records.bytes(), || {
+            let mut read =
+                |cited| reader.body(cited).inspect(|body| shown.iter().for_each(|shown| shown.keep(cited, body)));
+            rows.iter()
+                .zip(known)
+                .map(|(row, known)| known.map_or_else(|| read(&row.cited), Ok))
+                .collect::<Result<Vec<_>>>()
+        })?;
+        spilled.into_iter().for_each(|(place, text)| bodies[place].text = text);
+        Ok(rows.into_iter().zip(bodies).map(|(row, body)| locate(row, body)).collect())
+    }
 }
 
 fn locate(row: Row, body: Body) -> Located {

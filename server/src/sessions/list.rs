@@ -8,14 +8,14 @@ use kcap_api::{
     Activity, Repo, Session, SessionId, SessionOrder, SessionPage, SessionQuery, Spend, StateFilter, Status, Time,
     Vendor,
 };
-use sqlx::{Postgres, QueryBuilder};
+use sqlx::{FromRow, Postgres, QueryBuilder, Row as _};
 
 use super::{Filter, SessionRef};
 use crate::{ApiError, App, Result};
 
 const STALE_AFTER: SignedDuration = SignedDuration::from_hours(1);
 
-#[derive(sqlx::FromRow)]
+#[derive(FromRow)]
 struct Row {
     id: i32,
     session_id: SessionId,
@@ -109,9 +109,12 @@ pub async fn list(app: &App, asked: SessionQuery) -> Result<SessionPage> {
     let mut conditions = QueryBuilder::new("");
     push_conditions(&mut conditions, &query);
     let is_plain = conditions.sql().as_str().is_empty() && order(&query) == order(&SessionQuery::default());
-    let (total, ids) =
-        if is_plain { latest(app, offset, limit).await? } else { chosen(app, &query, offset, limit).await? };
-    let items = rows(app, &ids).await?.into_iter().map(Session::from).collect();
+    let latest = if is_plain { latest(app, offset, limit).await? } else { None };
+    let (total, rows) = match latest {
+        Some(page) => page,
+        None => chosen(app, &query, offset, limit).await?,
+    };
+    let items = rows.into_iter().map(Session::from).collect();
 
     let next = SessionQuery { offset: Some(offset + limit), cursor: None, ..query };
     let has_more = limit > 0 && offset + limit < total;
@@ -120,24 +123,27 @@ pub async fn list(app: &App, asked: SessionQuery) -> Result<SessionPage> {
     Ok(SessionPage { items, total, limit, offset, since: next.since, until: next.until, next_cursor })
 }
 
-/// How many sessions there are, and a page of their ids in the usual order. It reads no further than that page.
-async fn latest(app: &App, offset: i64, limit: i64) -> Result<(i64, Vec<i32>)> {
-    let sql = "select (select count(*) from sessions where listed), array(
+/// How many sessions there are, and a page of them in the usual order, unless that is empty. It reads no further.
+async fn latest(app: &App, offset: i64, limit: i64) -> Result<Option<(i64, Vec<Row>)>> {
+    let sql = "select s.*, (select count(*) from sessions where listed) as total from unnest(array(
                    (select id from (select * from session_view where listed and active offset 0) s order by last_activity_at desc, id desc)
                    union all
                    (select id from session_view where listed and active is not true order by last_activity_at desc, id desc)
-                   offset $1 limit $2)";
-    Ok(sqlx::query_as(sql).bind(offset).bind(limit).fetch_one(&app.lookups).await?)
+                   offset $1 limit $2)) w (id), lateral (select * from session_view where id = w.id offset 0) s";
+    let rows = sqlx::query(sql).bind(offset).bind(limit).fetch_all(&app.lookups).await?;
+    let Some(first) = rows.first() else { return Ok(None) };
+    Ok(Some((first.try_get("total")?, rows.iter().map(Row::from_row).collect::<Result<_, _>>()?)))
 }
 
-/// How many sessions a query picks out, and a page of their ids.
-async fn chosen(app: &App, query: &SessionQuery, offset: i64, limit: i64) -> Result<(i64, Vec<i32>)> {
+/// How many sessions a query picks out, and a page of them.
+async fn chosen(app: &App, query: &SessionQuery, offset: i64, limit: i64) -> Result<(i64, Vec<Row>)> {
     // Choosing ids first keeps the sort narrow, and lets the planner skip the joins that it does not need.
     let mut sql = QueryBuilder::new("select count(*), coalesce((array_agg(s.id order by ");
     sql.push(order(query)).push("))[").push_bind(offset as i32 + i32::from(offset < i32::MAX.into())).push(":");
     sql.push_bind((offset + limit).min(i32::MAX.into()) as i32).push("], '{}') from session_view s where s.listed");
     push_conditions(&mut sql, query);
-    Ok(sql.build_query_as().fetch_one(&app.db).await?)
+    let (total, ids): (_, Vec<i32>) = sql.build_query_as().fetch_one(&app.db).await?;
+    Ok((total, rows(app, &ids).await?))
 }
 
 fn order(query: &SessionQuery) -> String {

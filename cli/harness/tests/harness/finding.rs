@@ -87,6 +87,30 @@ fn codex_subagents_belong_to_the_root_session_and_forks_to_themselves() {
 }
 
 #[test]
+fn history_that_was_forgotten_is_listed_again_when_a_new_thread_descends_from_it() {
+    let folder = Folder::of("codex");
+    let start = |id: &str, parent: Option<&str>| {
+        let header = json!({"type": "session_meta", "payload": {"id": id, "cwd": "/app", "parent_thread_id": parent}});
+        folder.write(&format!("sessions/rollout-2026-03-01T10-00-00-{id}.jsonl"), format!("{header}\n"))
+    };
+    start("root", None);
+    start("child", Some("root"));
+    start("unrelated", None);
+    let mut catalog = folder.catalog();
+    catalog.forget_history();
+    assert_eq!(catalog.sources().count(), 0);
+
+    let keys = catalog.update(&start("grandchild", Some("child")), &mut |_| ());
+    let source = catalog.get(&keys[0]).unwrap().clone();
+    assert_eq!(catalog.identify(&source).unwrap().unwrap().session_id.as_str(), "root");
+    catalog.forget_history();
+    assert!(catalog.get(&source.key).is_some());
+    assert_eq!(catalog.of_thread("unrelated").count(), 0);
+    catalog.keep("unrelated");
+    assert_eq!(catalog.of_thread("unrelated").count(), 1);
+}
+
+#[test]
 fn a_gemini_document_sends_only_the_messages_that_changed() {
     let (folder, cursor) = (Folder::of("gemini"), &mut String::new());
     let save = |messages: Value| {

@@ -21,7 +21,7 @@ use crate::{
     paths::Paths,
     recorder::{
         events,
-        import::{self, Selection},
+        import::{self, Plan, Selection},
     },
     show::{ask, flags},
 };
@@ -118,7 +118,7 @@ impl Args {
         }
         ensure!(yes || dry_run || can_ask, "there is no terminal to confirm on; add --yes");
         let must_match = selection.has_scope() || !selection.sessions.is_empty() || !selection.agents.is_empty();
-        let summary = super::block_on(import::with_plan(paths, selection, move |mut plan| {
+        let act = move |mut plan: Plan| {
             ensure!(
                 plan.matched() || !must_match,
                 "no session on disk matches; `kcap import --discover` shows what is there"
@@ -127,15 +127,11 @@ impl Args {
                 return Ok(Some(plan.preview()));
             }
             (yes || dialog::confirm(&mut plan)?).then(|| plan.send()).transpose()
-        }))?;
-        let Some(mut summary) = summary else {
+        };
+        let Some(summary) = super::block_on(import::with_plan(paths, selection, act))? else {
             eprintln!("Nothing was imported.");
             return Ok(ExitCode::SUCCESS);
         };
-        super::block_on(async {
-            summary.set_empty_apart(paths).await;
-            Ok(())
-        })?;
         if json {
             output::json(&summary)?
         } else {

@@ -112,8 +112,7 @@ impl Setup<'_> {
         let (skip_repos, skip_folders) = (answers.skipped_repos.clone(), answers.skipped_folders.clone());
         let selection = Selection { agents, skip_repos, skip_folders, ..Selection::default() };
         let imported = import::run(self.paths, selection).await;
-        let mut summary = imported.context("the import did not finish; `kcap import --all` carries on")?;
-        summary.set_empty_apart(self.paths).await;
+        let summary = imported.context("the import did not finish; `kcap import --all` carries on")?;
         ensure!(summary.stopped_by.is_none(), "{summary}\n`kcap import --all` carries on");
         let news = format!("Past sessions: {summary}");
         if summary.failed == 0 {

@@ -7,12 +7,12 @@ mod survey;
 
 use std::{
     collections::BTreeMap,
-    iter,
+    iter, mem,
     sync::{Mutex, mpsc},
     thread,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use kcap_api::{status::Scope, text::counted};
 use tokio_util::sync::CancellationToken;
@@ -21,7 +21,7 @@ pub use discovery::{Counts, Discovery};
 pub use selection::Selection;
 pub use summary::Summary;
 
-use super::{parcel::Stored, rules::Exclusion, server::Server, shipper::Shipper};
+use super::{rules::Exclusion, server::Server, shipper::Shipper, stored::Stored};
 use crate::{client::Client, config::Config, paths::Paths};
 use summary::Landings;
 use survey::{Session, Survey};
@@ -60,13 +60,9 @@ pub struct Plan {
 
 impl Plan {
     fn new(paths: Paths, selection: &Selection, server: Server) -> Result<Self> {
-        let config = Config::load(&paths)?;
-        let (stored, catalogs) = thread::scope(|scope| {
-            let stored = scope.spawn(|| server.stored());
-            let catalogs = survey::list(&paths, selection);
-            (stored.join(), catalogs)
-        });
-        let stored = stored.map_err(|_| anyhow!("asking the server what it holds failed"))??;
+        let stored = server.ask_stored();
+        let (config, catalogs) = (Config::load(&paths)?, survey::list(&paths, selection));
+        let stored = stored()?;
         let Survey { sessions, mut summary } = Survey::new(&paths, &config, selection, catalogs?, &stored)?;
         summary
             .note_missing(sessions.iter().filter(|session| session.exclusion.is_none()).map(|session| &*session.place));
@@ -121,34 +117,36 @@ impl Plan {
     pub fn send(mut self) -> Result<Summary> {
         self.drop_excluded();
         self.summary.projects = self.projects();
+        if self.sessions.is_empty() && self.stored.is_indexed {
+            return Ok(self.summary);
+        }
         let progress = if self.sessions.is_empty() { ProgressBar::hidden() } else { self.ship()? };
         if self.summary.stopped_by.is_none() {
             progress.set_message("Indexing");
             self.summary.stopped_by = self.server.settle().err().map(|error| format!("{error:#}"));
         }
         progress.finish_and_clear();
+        self.summary.set_empty_apart(&self.server);
         Ok(self.summary)
     }
 
     /// Two shippers take whole sessions in turn, so two requests are in flight and never two for one source.
     fn ship(&mut self) -> Result<ProgressBar> {
         let mut shipper = Shipper::new(&self.paths, &self.config, self.server.clone())?;
-        shipper.prepare(self.sessions.iter().flat_map(|session| &session.parcels), &self.stored)?;
+        shipper.prepare(self.sessions.iter().flat_map(Session::source_keys), &mem::take(&mut self.stored))?;
         let progress = progress_bar(self.sessions.len())?;
-        let mut landings = Landings::expecting(self.sessions.iter().flat_map(|session| &session.parcels));
-        let queue = Mutex::new(self.sessions.drain(..).map(|session| session.parcels));
+        let mut landings = Landings::expecting(&self.sessions);
+        let queue = Mutex::new(self.sessions.drain(..).map(Session::into_parcels));
         let (reports, outcomes) = mpsc::channel();
         kcap_memory::release();
         thread::scope(|scope| {
             for mut shipper in [shipper.twin(), shipper] {
                 let (reports, queue) = (reports.clone(), &queue);
                 scope.spawn(move || {
-                    let parcels = iter::from_fn(|| queue.lock().ok()?.next()).flatten();
-                    let shipped =
-                        shipper.ship(parcels, &mut |parcel, outcome| drop(reports.send(Ok((parcel, outcome)))));
-                    if let Err(error) = shipped {
-                        let _ = reports.send(Err(error));
-                    }
+                    let stop = |error| drop(reports.send(Err(error)));
+                    let sessions = iter::from_fn(|| queue.lock().ok()?.next()?.map_err(stop).ok());
+                    let mut report = |parcel, outcome| drop(reports.send(Ok((parcel, outcome))));
+                    shipper.ship(sessions.flatten(), &mut report).unwrap_or_else(stop);
                 });
             }
             drop(reports);

@@ -7,20 +7,15 @@ use std::{
 };
 
 use anyhow::Error;
-use kcap_api::{
-    status::Scope,
-    text::{counted, one_line},
-};
+use kcap_api::text::{counted, one_line};
 use serde::Serialize;
 
-use crate::{
-    client::Client,
-    paths::Paths,
-    recorder::{
-        parcel::{Content, Parcel},
-        place::Place,
-        shipper::Outcome,
-    },
+use super::survey::Session;
+use crate::recorder::{
+    parcel::{Content, Parcel},
+    place::Place,
+    server::Server,
+    shipper::Outcome,
 };
 
 pub const ALREADY_STORED: &str = "already stored";
@@ -61,14 +56,12 @@ impl Summary {
 
     /// A session that holds only commands and notices, as `/clear` leaves, is stored but in no list or count. It moves
     /// from the imported to the skipped, so that the number agrees with `kcap status`.
-    pub async fn set_empty_apart(&mut self, paths: &Paths) {
+    pub(super) fn set_empty_apart(&mut self, server: &Server) {
         if self.landed.is_empty() {
             return;
         }
-        let landed = std::mem::take(&mut self.landed);
-        let ask = async { Client::new(paths, Scope::Record)?.post(&["api", "ingest", "empty"], &landed).await };
         // All is stored by now, so a count that cannot be had is no reason to fail.
-        let empty = ask.await.unwrap_or(0).min(self.imported);
+        let empty = server.count_empty(&self.landed).unwrap_or(0).min(self.imported);
         self.imported -= empty;
         self.skip(EMPTY, empty);
     }
@@ -158,10 +151,9 @@ struct Landing {
 }
 
 impl Landings {
-    pub fn expecting<'a>(parcels: impl Iterator<Item = &'a Parcel>) -> Self {
-        let mut landings: HashMap<String, Landing> = HashMap::new();
-        parcels.for_each(|parcel| landings.entry(parcel.session_id.key()).or_default().awaited += 1);
-        Self(landings)
+    pub fn expecting(sessions: &[Session]) -> Self {
+        let awaiting = |session: &Session| Landing { awaited: session.parcel_count(), ..Landing::default() };
+        Self(sessions.iter().map(|session| (session.id.key(), awaiting(session))).collect())
     }
 
     /// Returns whether that was the session's last parcel.

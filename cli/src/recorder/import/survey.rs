@@ -4,7 +4,7 @@ use std::{cmp::Reverse, sync::Arc, thread};
 
 use anyhow::Result;
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
-use kcap_api::{SessionId, Time, ingest::SourceKind};
+use kcap_api::{AgentId, SessionId, Time, ingest::SourceKind};
 use kcap_harness::{Catalog, Harness, Source};
 
 use super::{
@@ -16,9 +16,10 @@ use crate::{
     paths::Paths,
     recorder::{
         Agent,
-        parcel::{Parcel, Stored},
+        parcel::Parcel,
         place::{Place, Places},
         rules::{Exclusion, Rules},
+        stored::Stored,
     },
 };
 
@@ -31,12 +32,35 @@ pub struct Survey {
 
 pub struct Session {
     pub harness: &'static dyn Harness,
-    id: SessionId,
+    pub id: SessionId,
     pub place: Arc<Place>,
     pub exclusion: Option<Exclusion>,
     pub started_at: Time,
     pub modified_at: Time,
-    pub parcels: Vec<Parcel>,
+    /// Those that the server lacks some of, each with its subagent.
+    sources: Vec<(Source, Option<AgentId>)>,
+    /// If the server lacks its workspace, the version of the rules that placed it.
+    placed_by: Option<u64>,
+}
+
+impl Session {
+    pub fn source_keys(&self) -> impl Iterator<Item = &str> {
+        self.sources.iter().map(|(source, _)| source.key.as_str())
+    }
+
+    pub fn parcel_count(&self) -> usize {
+        self.sources.len() + usize::from(self.placed_by.is_some())
+    }
+
+    /// Made only when it is the session's turn, since they take several times the room.
+    pub fn into_parcels(self) -> Result<Vec<Parcel>> {
+        let Self { harness, id, place, modified_at, sources, placed_by, .. } = self;
+        let workspace = placed_by.map(|remaps| Parcel::workspace(harness, &id, &place.workspace, remaps, modified_at));
+        let sources = sources.into_iter().map(|(source, agent)| Parcel::source(harness, id.clone(), agent, source));
+        let mut parcels: Vec<_> = sources.chain(workspace.transpose()?).collect();
+        parcels.sort_by_key(Parcel::rank);
+        Ok(parcels)
+    }
 }
 
 /// Lists the selected agents' sources.
@@ -44,12 +68,12 @@ pub fn list(paths: &Paths, selection: &Selection) -> Result<Vec<Catalog>> {
     let mut agents = Agent::everywhere(paths)?;
     agents.retain(|agent| selection.agents.is_empty() || selection.agents.contains(&agent.id()));
     let mut catalogs: Vec<_> = agents.iter().map(Agent::catalog).collect();
+    let is_there = |catalog: &&mut Catalog| catalog.roots().iter().any(|root| root.try_exists().unwrap_or(true));
+    let mut present = catalogs.iter_mut().filter(is_there);
     thread::scope(|scope| {
-        for catalog in
-            catalogs.iter_mut().filter(|catalog| catalog.roots().iter().any(|root| root.try_exists().unwrap_or(true)))
-        {
-            scope.spawn(|| catalog.scan());
-        }
+        let first = present.next();
+        present.for_each(|catalog| drop(scope.spawn(|| catalog.scan())));
+        first.map(Catalog::scan);
     });
     Ok(catalogs)
 }
@@ -114,12 +138,13 @@ impl Survey {
                     exclusion: None,
                     started_at,
                     modified_at: source.modified_at,
-                    parcels: Vec::new(),
+                    sources: Vec::with_capacity(1),
+                    placed_by: None,
                 });
                 // A session with files in two projects is kept out if either is.
                 session.exclusion = session.exclusion.take().or(exclusion);
                 if stored.session_if_current(&source.key, source.stamp).is_none() {
-                    session.parcels.push(Parcel::source(harness, &identity, source));
+                    session.sources.push((source, identity.agent_id));
                 }
             }
             for (path, error) in catalog.unreadable.drain(..) {
@@ -129,17 +154,15 @@ impl Survey {
         }
         summary.skip(ALREADY_STORED, settled.iter().filter(|&&key| !found.contains_key(key)).count());
         summary.skip(OUT_OF_SCOPE, passed_over.iter().filter(|&key| !found.contains_key(key)).count());
-        let mut sessions = Vec::new();
+        let mut sessions = Vec::with_capacity(found.len());
         for (key, mut session) in found {
-            let Session { harness, id, place, modified_at, parcels, .. } = &mut session;
-            if place.workspace.cwd.is_some() && !stored.has_workspace(*harness, &key, places.version) {
-                parcels.push(Parcel::workspace(*harness, id, &place.workspace, places.version, *modified_at)?);
-            }
-            parcels.sort_by_key(Parcel::rank);
-            parcels.shrink_to_fit();
+            let lacks_workspace =
+                session.place.workspace.cwd.is_some() && !stored.has_workspace(session.harness, &key, places.version);
+            session.placed_by = lacks_workspace.then_some(places.version);
+            session.sources.shrink_to_fit();
             if stored.deleted.contains(&key) {
                 summary.skip(DELETED, 1);
-            } else if parcels.is_empty() {
+            } else if session.parcel_count() == 0 {
                 summary.skip(ALREADY_STORED, 1);
             } else {
                 sessions.push(session);

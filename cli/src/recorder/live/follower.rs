@@ -1,7 +1,7 @@
 //! Follows one agent's folder, and tells the sessions that are active from history that was never asked for.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     mem,
     path::Path,
     sync::Arc,
@@ -10,6 +10,7 @@ use std::{
 use anyhow::Result;
 use kcap_api::ingest::SourceKind;
 use kcap_harness::{Catalog, Identity, Source};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::watches::Watches;
 use crate::{
@@ -17,10 +18,10 @@ use crate::{
     recorder::{
         Agent,
         agent::Baseline,
-        parcel::Stored,
         place::{Place, Places},
         rules::Rules,
         spool::Entry,
+        stored::Stored,
     },
 };
 
@@ -43,9 +44,9 @@ pub struct Follower {
     /// The first folder that a hook gave for each session, for agents whose files name none.
     folders: HashMap<String, String>,
     /// The keys of the sources to look at.
-    pub dirty: HashSet<String>,
-    /// The keys of the sources that were passed over, by their session's key, in case it comes to life.
-    dormant: HashMap<String, HashSet<String>>,
+    dirty: HashSet<String>,
+    /// The sources that were passed over, in case their session comes to life: the [`hash`] of its key, and of theirs.
+    dormant: BTreeSet<(u64, u64)>,
     /// The baseline marks of transcripts that a rule kept out, so that dropping the rule does not take them in.
     excluded: HashMap<String, u64>,
 }
@@ -66,9 +67,19 @@ impl Follower {
             named: HashSet::new(),
             folders: HashMap::new(),
             dirty: HashSet::new(),
-            dormant: HashMap::new(),
+            dormant: BTreeSet::new(),
             excluded: HashMap::new(),
         }
+    }
+
+    /// After a scan, takes note of every source but those that were passed over and would be again.
+    pub fn notice_all(&mut self, known: &Knowledge) {
+        let live: HashSet<u64> = known.live.iter().map(|session| hash(session)).collect();
+        let dormant: HashSet<u64> =
+            self.dormant.iter().filter(|(session, _)| !live.contains(session)).map(|(_, key)| *key).collect();
+        let sources =
+            self.catalog.sources().filter(|source| !dormant.contains(&hash(&source.key)) || self.has_grown(source));
+        self.dirty = sources.map(|source| source.key.clone()).collect();
     }
 
     /// Takes note of whatever of this agent's is at or under `path`.
@@ -84,6 +95,7 @@ impl Follower {
 
     /// Reads on in the session that a hook named, and returns its identity if it has a transcript here.
     pub fn heed(&mut self, hook: &Entry, watches: &mut Watches) -> Option<Identity> {
+        self.catalog.keep(hook.session_id.as_str());
         let known = self.catalog.of_thread(hook.session_id.as_str()).map(|source| source.path.clone());
         for path in known.chain(hook.transcript.clone()).collect::<HashSet<_>>() {
             // A session resumed after months is in a folder too old to be watched.
@@ -96,7 +108,8 @@ impl Follower {
         if let Some(cwd) = &hook.cwd {
             self.folders.entry(hook.session_id.key()).or_insert_with(|| cwd.clone());
         }
-        self.dirty.extend(self.dormant.remove(&hook.session_id.key()).into_iter().flatten());
+        let woken = self.wake(&hook.session_id.key());
+        self.dirty.extend(woken);
         let source = self.catalog.of_thread(hook.session_id.as_str()).next()?.clone();
         self.catalog.identify(&source).ok()?
     }
@@ -122,14 +135,13 @@ impl Follower {
                 }
             };
             let session = identity.session_id.key();
-            let has_grown = source.kind == SourceKind::Transcript
-                && self.baseline.as_ref().is_some_and(|baseline| !baseline.holds(&source));
+            let has_grown = self.has_grown(&source);
             let is_known = self.baseline.is_some() && known.live.contains(&session);
             identity.cwd = identity.cwd.or_else(|| self.folders.get(&session).cloned());
             // Until a hook tells its folder, it might be one that is kept out.
             let is_in_doubt = identity.cwd.is_none() && known.rules.is_selective();
             if !(has_grown && !is_in_doubt || is_known || self.named.contains(&session)) {
-                self.dormant.entry(session).or_default().insert(key);
+                self.dormant.insert((hash(&session), hash(&key)));
                 continue;
             }
             let place = known.places.of(identity.cwd.as_deref(), identity.remote.as_deref());
@@ -138,7 +150,7 @@ impl Follower {
                 self.excluded.extend(has_grown.then(|| (key, Baseline::mark(&source))));
                 continue;
             }
-            keys.extend(self.dormant.remove(&session).into_iter().flatten());
+            keys.extend(self.wake(&session));
             known.live.insert(session);
             due.insert(key, Due { source, identity, place });
         }
@@ -148,6 +160,24 @@ impl Follower {
         due.into_values().collect()
     }
 
+    fn has_grown(&self, source: &Source) -> bool {
+        source.kind == SourceKind::Transcript && self.baseline.as_ref().is_some_and(|baseline| !baseline.holds(source))
+    }
+
+    /// The keys of a session's sources that were passed over.
+    fn wake(&mut self, session: &str) -> Vec<String> {
+        let session = hash(session);
+        let woken = self.dormant.extract_if((session, 0)..=(session, u64::MAX), |_| true);
+        let woken: HashSet<u64> = woken.map(|(_, key)| key).collect();
+        if woken.is_empty() {
+            return Vec::new();
+        }
+        if !self.catalog.is_whole() {
+            self.catalog.scan();
+        }
+        self.catalog.sources().map(|source| &source.key).filter(|key| woken.contains(&hash(key))).cloned().collect()
+    }
+
     pub fn save_exclusions(&mut self, paths: &Paths) -> Result<()> {
         if !self.excluded.is_empty() {
             self.agent.extend_baseline(paths, self.excluded.values().copied())?;
@@ -155,4 +185,9 @@ impl Follower {
         }
         Ok(())
     }
+}
+
+/// What is remembered of history takes a few bytes a file.
+fn hash(key: &str) -> u64 {
+    xxh3_64(key.as_bytes())
 }

@@ -24,12 +24,13 @@ use crate::{
     paths::{Paths, create_private_dir},
     recorder::{
         Agent, git,
-        parcel::{Content, Parcel, Stored},
+        parcel::{Content, Parcel},
         place::Places,
         rules::Rules,
         server::Server,
         shipper::{Outcome, Shipper},
         spool,
+        stored::Stored,
     },
 };
 
@@ -117,7 +118,7 @@ impl Recorder {
                     || self.known.stored.session_if_current(&source.key, source.stamp).is_none()
                 {
                     transcripts.extend((source.kind == SourceKind::Transcript).then(|| (at, source.clone())));
-                    parcels.push(Parcel::source(harness, &identity, source));
+                    parcels.push(Parcel::source(harness, identity.session_id, identity.agent_id, source));
                 }
             }
         }
@@ -130,6 +131,12 @@ impl Recorder {
         if sweep {
             self.shipper.bookmarks = Some(HashMap::new());
         }
+        for follower in self.followers.iter_mut().filter(|follower| follower.catalog.is_whole()) {
+            follower.catalog.forget_history();
+        }
+        if sweep {
+            kcap_memory::release();
+        }
         Ok(self.next_sweep)
     }
 
@@ -140,7 +147,8 @@ impl Recorder {
         let is_from_hook =
             |parcel: &Parcel| matches!(parcel.content, Content::Record(_)) && parcel.kind != SourceKind::Workspace;
         parcels.retain(|parcel| is_from_hook(parcel) || keys.insert(parcel.key.clone()));
-        self.shipper.prepare(parcels.iter(), &self.known.stored)?;
+        let sources = parcels.iter().filter(|parcel| matches!(parcel.content, Content::Source(_)));
+        self.shipper.prepare(sources.map(|parcel| parcel.key.as_str()), &self.known.stored)?;
         self.shipper.ship(parcels.into_iter(), &mut |parcel, outcome| {
             match outcome {
                 Outcome::Stored(_) => self.known.stored.note(&parcel),
@@ -201,7 +209,7 @@ impl Recorder {
                 let is_top = folder.ancestors().take(2).any(|above| roots.iter().any(|root| root == above));
                 if is_top { first.push(folder) } else { rest.push(folder) }
             }
-            follower.dirty = follower.catalog.sources().map(|source| source.key.clone()).collect();
+            follower.notice_all(&self.known);
         }
         rest.sort_by_cached_key(|folder| Reverse(folder.metadata().and_then(|folder| folder.modified()).ok()));
         first.append(&mut rest);
