@@ -67,12 +67,11 @@ create table edits (
 );
 create index on edits (thread, seq);
 
--- Edits whose tool call did not fail.
+-- Edits whose tool call did not fail. Few events are edits, so each is looked up rather than all of them read.
 create view applied_edits as
 select d.*, e.turn, e.at
-from edits d
-join events e using (thread, seq)
-where not exists (select from events r where r.thread = e.thread and r.key = ~e.key and r.is_error);
+from edits d, lateral (select key, turn, at from events where thread = d.thread and seq = d.seq offset 0) e
+where not exists (select from events r where r.thread = d.thread and r.key = ~e.key and r.is_error offset 0);
 
 create view subagents as
 select t.id as thread, t.session, t.agent_id, t.agent_type, t.description, t.model, t.parent_agent_id, t.started_at,

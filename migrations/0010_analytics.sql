@@ -17,14 +17,19 @@ comment on column v_an_sessions.status is 'active or ended';
 comment on column v_an_sessions.model is 'the latest';
 comment on column v_an_sessions.duration_min is 'first to last event, idle time included';
 
+-- A call's result is looked up only by a query that asks for one of its columns.
 create view v_an_session_steps as
 select s.session_id, s.repo_hash, t.agent_id, e.seq as event_index, e.turn as turn_index, e.at as occurred_at, e.kind,
-       e.tool as tool_name, e.action, e.label as summary, e.is_error or coalesce(r.is_error, false) as is_error,
-       r.duration_ms as latency_ms
+       e.tool as tool_name, e.action, e.label as summary,
+       e.is_error or exists (
+           select from events r where r.thread = e.thread and r.key = ~e.key and r.kind = 'tool_result' and r.is_error
+       ) as is_error,
+       case when e.kind = 'tool_invocation' then (
+           select duration_ms from events r where r.thread = e.thread and r.key = ~e.key and r.kind = 'tool_result' limit 1
+       ) end as latency_ms
 from sessions s
 join threads t on t.session = s.id
 join events e on e.thread = t.id and e.kind <> 'tool_result'
-left join events r on r.thread = e.thread and r.key = ~e.key and r.kind = 'tool_result'
 where s.listed;
 comment on view v_an_session_steps is 'One row per message or tool call. A fork repeats the steps that it copied.';
 comment on column v_an_session_steps.agent_id is 'null in the main thread';
