@@ -56,17 +56,14 @@ pub async fn replay(app: &App, asked: ReplayRequest) -> Result<Replay> {
     }
     let sessions = recorded(app, &asked).await?;
     tally.replay.sessions = sessions.len();
-    let pages = sessions.iter().flat_map(|session| {
-        let spans = session.threads.iter().flat_map(|&(thread, length)| Span::pages(thread, length));
-        spans.map(move |span| (session, vec![span]))
-    });
-    let (owners, pages): (Vec<_>, _) = pages.unzip();
-    let mut pages = events::read_ahead(app, pages, &[EventKind::ToolInvocation]);
-    for session in owners {
-        policies.setting.cwd = session.cwd.clone().into();
+    for session in sessions {
+        policies.setting.cwd = session.cwd.into();
         policies.files.iter_mut().for_each(|file| file.project = session.project.clone().into());
-        let calls = pages.try_next().await?.unwrap_or_default();
-        block_in_place(|| calls.into_iter().for_each(|call| tally.add(&policies, &session.session_id, call)));
+        let spans = session.threads.iter().flat_map(|&(thread, length)| Span::pages(thread, length));
+        let mut pages = events::read_ahead(app, spans.map(|span| vec![span]).collect(), &[EventKind::ToolInvocation]);
+        while let Some(calls) = pages.try_next().await? {
+            block_in_place(|| calls.into_iter().for_each(|call| tally.add(&policies, &session.session_id, call)));
+        }
     }
     let mut undecided: Vec<_> =
         tally.undecided.into_iter().map(|(command, calls)| Undecided { command, calls }).collect();

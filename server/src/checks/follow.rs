@@ -26,13 +26,18 @@ pub async fn work(app: App) -> Result<()> {
     let sql = "insert into checks_due select s.id from check_results r join sessions s on s.id = r.session
                where not starts_with(r.stamp, $1::text || ' ') for key share of s on conflict do nothing";
     sqlx::query(sql).bind(super::VERSION).execute(&app.db).await?;
-    let mut head = app.head.subscribe();
+    let (mut head, mut had_backlog) = (app.head.subscribe(), false);
     loop {
         app.traffic.lull(QUIET, AT_LEAST_EVERY).await;
         head.mark_unchanged();
         FOLLOWER.catch_up(&app).await?;
         if !check_for_a_spell(&app).await? {
+            had_backlog = true;
             continue;
+        }
+        // After a large import this ends later than the server's other work.
+        if std::mem::take(&mut had_backlog) {
+            kcap_memory::release();
         }
         let sql = "select extract(epoch from min(rests_until) - now())::float8 from checks_due join check_results using (session)";
         match sqlx::query_scalar::<_, Option<f64>>(sql).fetch_one(&app.db).await? {
