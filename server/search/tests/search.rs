@@ -93,18 +93,43 @@ fn words_and_their_parts_are_found_wherever_they_lie_in_a_text() {
     assert_eq!((count("httpheader"), count("word")), (0, 0));
 }
 
-#[tokio::test]
-async fn merging_segments_changes_no_result() {
+/// Nine segments of very different sizes, which tantivy does not merge by itself. Each holds a session.
+fn uneven_segments() -> (tempfile::TempDir, KeywordIndex) {
     let (folder, index) = index_of(&[]);
-    // Segments of very different sizes, which tantivy does not merge by itself.
     for (session, events) in (0..).zip([1, 1, 1, 1, 1, 400, 400, 400, 400]) {
         for event in 0..events {
-            let (place, text) = (Place { session, thread: session, turn: 0, index: event }, format!("pump {event}"));
-            let kind = Some(EventKind::UserMessage);
+            let place = Place { session, thread: session, turn: 0, index: event };
+            let (kind, text) = (Some(EventKind::UserMessage), format!("pump {event} only{session}"));
             index.add(Document { place, kind, at: Time::default(), tool: None, failed: false, text }).unwrap();
         }
         index.commit("7").unwrap();
     }
+    (folder, index)
+}
+
+#[tokio::test]
+async fn a_session_deleted_during_a_merge_leaves_no_word_in_the_index() {
+    let (folder, index) = uneven_segments();
+    let merging = index.consolidate().unwrap().expect("nine segments are worth merging");
+    index.remove_session(6).unwrap();
+    index.commit("8").unwrap();
+    // It fails if the deletion took one of its segments away first, and then leaves its files behind.
+    let _ = merging.await;
+    index.purge().unwrap();
+
+    let files = tantivy::Index::open_in_dir(folder.path().join("index")).unwrap();
+    let (searcher, text) = (files.reader().unwrap().searcher(), files.schema().get_field("text").unwrap());
+    // This counts deleted documents too, for as long as a segment holds them.
+    let holders = |word| searcher.doc_freq(&tantivy::Term::from_field_text(text, word)).unwrap();
+    assert_eq!((holders("only6"), holders("only7")), (0, 400));
+    let on_disk = std::fs::read_dir(folder.path().join("index")).unwrap().map(|entry| entry.unwrap().path());
+    let dictionaries = on_disk.filter(|file| file.extension().is_some_and(|kind| kind == "term")).count();
+    assert_eq!(dictionaries, searcher.segment_readers().len());
+}
+
+#[tokio::test]
+async fn merging_segments_changes_no_result() {
+    let (folder, index) = uneven_segments();
     let found = || {
         index.stop_reading();
         let (snapshot, query) = (index.snapshot().unwrap(), Query::parse("pump 399"));
