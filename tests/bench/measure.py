@@ -9,16 +9,16 @@ import statistics
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
 MB = 1e6
-# How often a request is repeated, the first time to warm up.
-REQUESTS = 32
 # A command that takes this long is given up, and one that has taken this long in all is not repeated.
 PATIENCE_SECONDS = 30
+# A tool that has used under 1% of a core for this long is at rest.
+QUIET_SECONDS = 15
 
 
 def spawn(argv: list[str], env: dict[str, str], stdin: str = os.devnull) -> int:
@@ -63,13 +63,21 @@ def get(url: str, token: str | None = None) -> bytes:
         return response.read()
 
 
-def request_ms(urls: list[str], token: str | None = None) -> float:
+def repeated(url: str) -> Iterator[str]:
+    """At least 32 times, and for a second, so that one slow moment of the machine does not decide a median."""
+    began, count = time.monotonic(), 0
+    while count < 32 or time.monotonic() < began + 1:
+        count += 1
+        yield url
+
+
+def request_ms(urls: Iterable[str], token: str | None = None) -> float:
     """The median over the requests but the first, each on a new connection. A bare socket adds the least of its own."""
-    address, times = urlsplit(urls[0]), []
-    headers = f"Host: {address.netloc}\r\nConnection: close\r\n" + (
-        f"Authorization: Bearer {token}\r\n" if token else ""
-    )
+    times = []
     for url in urls:
+        address = urlsplit(url)
+        headers = f"Host: {address.netloc}\r\nConnection: close\r\n"
+        headers += f"Authorization: Bearer {token}\r\n" if token else ""
         request = f"GET {url.split(address.netloc, 1)[1]} HTTP/1.1\r\n{headers}\r\n".encode()
         began = time.perf_counter()
         with socket.socket() as connection:
@@ -144,3 +152,21 @@ def peak_memory(*roots: int) -> Iterator[Peak]:
     finally:
         over.set()
         sampler.join()
+
+
+def come_to_rest(pid: int) -> dict[str, float]:
+    """Waits a minute, and then for as long as the work that follows an import goes on, up to ten."""
+    began, cpu_at_first, percent = time.monotonic(), cpu_seconds(pid), math.inf
+    with peak_memory(pid) as peak:
+        time.sleep(60 - QUIET_SECONDS)
+        while percent >= 1 and time.monotonic() < began + 600:
+            cpu = cpu_seconds(pid)
+            time.sleep(QUIET_SECONDS)
+            percent = (cpu_seconds(pid) - cpu) * 100 / QUIET_SECONDS
+    return {
+        "until rest": time.monotonic() - began,
+        "after cpu": cpu_seconds(pid) - cpu_at_first,
+        "after memory": peak.megabytes,
+        "rest memory": memory_mb(pid),
+        "rest cpu": percent,
+    }

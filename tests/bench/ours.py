@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from measure import (
-    REQUESTS,
+    come_to_rest,
     command_ms,
     cpu_seconds,
     disk_mb,
@@ -17,11 +17,12 @@ from measure import (
     get,
     memory_mb,
     peak_memory,
+    repeated,
     request_ms,
     spawn,
     wait_until,
 )
-from workload import PAGES, REST_SECONDS, Figures, Workload, write_gradually
+from workload import PAGES, Figures, Workload, write_gradually
 
 SETUP = ("setup", "--local", "--single-user", "--yes", "--no-prompt", "--no-service", "--skip-import", "--port", "0")
 # truth.json's names for the four buckets, and ours.
@@ -60,7 +61,7 @@ class Kcap:
         return self.get(search_path(query))
 
     def request_ms(self, path: str) -> float:
-        return request_ms([self.url + path] * REQUESTS, self.token)
+        return request_ms(repeated(self.url + path), self.token)
 
     def command_ms(self, *args: str, stdin: str = "/dev/null") -> float:
         return command_ms([self.binary, *args], self.work.env, stdin, runs=30)
@@ -78,11 +79,7 @@ class Kcap:
         return not truth or all(truth[theirs] == total[f"{ours}_tokens"] for theirs, ours in BUCKETS.items())
 
     def at_rest(self) -> Figures:
-        time.sleep(REST_SECONDS - 10)
-        cpu = cpu_seconds(self.pid)
-        time.sleep(10)
-        disk = disk_mb(*(self.root / folder for folder in ("data", "logs", "spool")))
-        return {"rest memory": memory_mb(self.pid), "rest cpu": (cpu_seconds(self.pid) - cpu) * 10, "disk": disk}
+        return come_to_rest(self.pid) | {"disk": disk_mb(*(self.root / name for name in ("data", "logs", "spool")))}
 
     def reading(self) -> Figures:
         figures = {

@@ -13,19 +13,19 @@ from pathlib import Path
 from urllib.parse import quote
 
 from measure import (
-    REQUESTS,
+    come_to_rest,
     command_ms,
     cpu_seconds,
     disk_mb,
     finish,
     get,
-    memory_mb,
     peak_memory,
+    repeated,
     request_ms,
     spawn,
     wait_until,
 )
-from workload import PAGES, REST_SECONDS, Figures, Workload
+from workload import PAGES, Figures, Workload
 
 PYTHON_PACKAGES = ("agentsview==0.46.1", "ai-session-search==1.0.0rc4")
 STOCK_CLIENT = "@kurrent/kcap@1.2.0"
@@ -55,7 +55,7 @@ def agentsview(folder: Path, work: Workload) -> Figures:
         return get(searches + quote(query))
 
     def repeated_ms(url: str) -> float:
-        return request_ms([url] * REQUESTS)
+        return request_ms(repeated(url))
 
     began, server = (
         time.perf_counter(),
@@ -69,9 +69,7 @@ def agentsview(folder: Path, work: Workload) -> Figures:
             "import cpu": cpu_seconds(server),
             "import memory": peak.megabytes,
         }
-        time.sleep(REST_SECONDS)
-        figures |= {
-            "rest memory": memory_mb(server),
+        figures |= come_to_rest(server) | {
             **dict.fromkeys(["disk", "live disk"], disk_mb(work.home / ".agentsview")),
             "needles": work.needles_found(search),
         }

@@ -16,8 +16,6 @@ from measure import wait_until
 
 Figures = dict[str, float]
 
-# Long enough for every tool to finish what it does after an import, and let go of what it holds.
-REST_SECONDS = 60
 # Where the pages start that are each read once.
 PAGES = range(0, 1600, 100)
 
