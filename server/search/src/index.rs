@@ -41,7 +41,7 @@ const FACTS: Field = Field::from_field_id(6);
 const TOOL: Field = Field::from_field_id(7);
 
 /// A tokenizer's name carries its version: under a new name the schema differs, and the index is built again.
-const TOKENIZERS: [&str; 2] = ["words1", "stems2"];
+const TOKENIZERS: [&str; 2] = ["words2", "stems2"];
 
 fn schema() -> Schema {
     let indexed = |tokenizer, record| {
