@@ -55,7 +55,7 @@ pub(super) async fn gather(app: &App, found: &[Found]) -> Result<Vec<Evidence>> 
     let described: Vec<i32> = described.iter().map(|found| found.place.session).collect();
     let (sessions, events, descriptions) = tokio::try_join!(
         sessions::by_ids(app, &ids),
-        events::read(app, &spans, &[]),
+        events::read_scattered(app, &spans),
         super::indexing::descriptions(&app.lookups, &described)
     )?;
 

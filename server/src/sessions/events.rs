@@ -1,7 +1,7 @@
 //! Reading events, alone or as a page of a thread.
 
 use futures_util::{
-    StreamExt,
+    StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
 use kcap_api::{Action, AgentId, Event, EventKind, Outcome, Time, Transcript, TranscriptQuery};
@@ -90,6 +90,16 @@ pub fn read_ahead(
         tokio::spawn(async move { read(&app, &spans, kinds).await })
     };
     stream::iter(batches).map(start).buffered(3).map(|read| read?).boxed()
+}
+
+/// As [`read`], on two cores, for events that lie far apart: each has a block of its own to unpack.
+pub async fn read_scattered(app: &App, spans: &[Span]) -> Result<Vec<Located>> {
+    const FEW: usize = 6;
+    if spans.len() <= FEW {
+        return read(app, spans, &[]).await;
+    }
+    let halves = spans.chunks(spans.len().div_ceil(2)).map(<[Span]>::to_vec).collect();
+    read_ahead(app, halves, &[]).try_concat().await
 }
 
 async fn read_through(app: &App, spans: &[Span], kinds: &[EventKind], shown: Option<&Shown>) -> Result<Vec<Located>> {
