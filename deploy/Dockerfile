@@ -1,6 +1,6 @@
 # kcap's server alone, for a Postgres of your own. From the top of the source:
 #   docker build -f deploy/Dockerfile -t kcap .
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \

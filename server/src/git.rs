@@ -35,10 +35,10 @@ pub async fn command(folder: &Path) -> Result<Command> {
     let listed =
         String::from_utf8(listed).map_err(|_| ApiError::conflict("the repository's git config is not UTF-8"))?;
     let words: Vec<_> = listed.split_terminator('\0').collect();
-    let own =
-        words.chunks_exact(2).filter(|pair| !matches!(pair[0], "system" | "global") || pair[1].starts_with("hook."));
+    let (scoped, _) = words.as_chunks();
+    let own = scoped.iter().filter(|[scope, key]| !matches!(*scope, "system" | "global") || key.starts_with("hook."));
     let mut overrides = Vec::new();
-    for (section, _) in own.filter_map(|pair| pair[1].rsplit_once('.')) {
+    for (section, _) in own.filter_map(|[_, key]| key.rsplit_once('.')) {
         let keys = [("clean", ""), ("smudge", ""), ("process", ""), ("required", "false"), ("enabled", "false")];
         overrides.extend(keys.map(|(key, value)| (format!("{section}.{key}"), value)));
     }
@@ -65,7 +65,7 @@ pub async fn finish(git: &mut Command) -> Result<String> {
     if !status.success() {
         return Err(ApiError::conflict(format!("git failed: {}", one_line(&String::from_utf8_lossy(&stderr), 500))));
     }
-    Ok(String::from_utf8_lossy(&stdout).into_owned())
+    Ok(String::from_utf8_lossy_owned(stdout))
 }
 
 pub fn cannot_run(cause: std::io::Error) -> ApiError {

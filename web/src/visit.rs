@@ -1,6 +1,6 @@
 //! What a request says about the page that is wanted: its address, and the reader's time zone.
 
-use std::{convert::Infallible, fmt::Display};
+use std::fmt::Display;
 
 use axum::{
     extract::FromRequestParts,
@@ -25,9 +25,9 @@ pub(crate) fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> 
 }
 
 impl<S: Sync> FromRequestParts<S> for Visit {
-    type Rejection = Infallible;
+    type Rejection = !;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, !> {
         let mut query: Vec<(String, String)> =
             serde_urlencoded::from_str(parts.uri.query().unwrap_or_default()).unwrap_or_default();
         query.retain(|(_, value)| !value.is_empty());

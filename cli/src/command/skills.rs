@@ -73,7 +73,7 @@ fn changes(root: &Path, tree: &str, skills: &[Skill]) -> Result<Vec<Change>> {
     for name in names {
         let path = format!("{tree}/skills/{name}/SKILL.md");
         let content = skills.iter().find(|skill| name_of(skill) == name).map(|skill| document(&name, skill));
-        let old = fs::read(root.join(&path)).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let old = fs::read(root.join(&path)).ok().map(String::from_utf8_lossy_owned);
         let is_ours = old.as_ref().is_some_and(|old| old.contains(MARK));
         if old == content || (content.is_none() && !is_ours) {
             continue;

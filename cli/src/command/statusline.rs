@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use jiff::Zoned;
+use jiff::ZonedDateTime;
 use kcap_api::{
     SessionId, Spend, Time, Usd,
     limits::Limit,
@@ -138,7 +138,7 @@ async fn ask(paths: &Paths, session: Option<SessionId>, limits: &[Limit]) -> Res
         let query = UsageQuery { by: Some(Grouping::Model), ..query };
         Some(timeout(PATIENCE, client.get::<UsageReport>(&["api", "usage"], &query)).await.ok()?.ok()?.total)
     };
-    let midnight = Time(Zoned::now().start_of_day()?.timestamp());
+    let midnight = Time(ZonedDateTime::now().start_of_day()?.timestamp());
     let (session, today, ()) = tokio::join!(
         async { total(UsageQuery { session_id: Some(session?), ..UsageQuery::default() }).await },
         total(UsageQuery { since: Some(midnight), ..UsageQuery::default() }),

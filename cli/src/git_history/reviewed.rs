@@ -54,9 +54,7 @@ impl Reviewed {
             (Some(number), _) => {
                 (Subject::Pulls, number.to_string(), sync_pulls(client, folder, &repo, Some(number)).await?.pop())
             }
-            (None, Some(branch)) => {
-                (Subject::Branches, branch.strip_prefix("origin/").unwrap_or(branch).to_owned(), None)
-            }
+            (None, Some(branch)) => (Subject::Branches, branch.trim_prefix("origin/").to_owned(), None),
             (None, None) => {
                 let branch = checkout.git(&["symbolic-ref", "--short", "--quiet", "HEAD"]).await?;
                 (
@@ -67,7 +65,7 @@ impl Reviewed {
             }
         };
         let (head, target) = pull.map_or((None, None), |pull| (pull.branch, pull.base));
-        let head = head.or_else(|| Some(name.clone()).filter(|_| subject == Subject::Branches));
+        let head = head.or_else(|| (subject == Subject::Branches).then(|| name.clone()));
         if let Some(base) = base {
             checkout.resolve(base).await?.context("--base names no commit here")?;
         }

@@ -126,7 +126,7 @@ impl Arg {
             Shape::Text if given.is_string() || given.is_number() => text.into(),
             Shape::Text => return Err(wrong("a string")),
             Shape::Integer => {
-                let digits = text.strip_suffix(".0").unwrap_or(&text);
+                let digits = text.trim_suffix(".0");
                 digits.parse::<i64>().map_err(|_| wrong("a whole number"))?.into()
             }
             Shape::Flag => text.parse::<bool>().map_err(|_| wrong("true or false"))?.into(),

@@ -99,7 +99,7 @@ impl Call {
     pub async fn send<T: DeserializeOwned>(&self, method: Method, route: &str) -> Result<T> {
         let (mut rest, mut path) = (self.args.clone(), Vec::new());
         for segment in route.split('/').skip(1) {
-            path.push(match segment.strip_prefix('{').and_then(|name| name.strip_suffix('}')) {
+            path.push(match segment.strip_circumfix('{', '}') {
                 Some(name) => {
                     let value = rest.remove(name).with_context(|| format!("this needs `{name}`"))?;
                     let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);

@@ -41,7 +41,7 @@ pub fn brief(event: &Event) -> String {
             if lines.next().is_some() {
                 shown += &format!("{indent}…\n");
             }
-            return head + shown.strip_prefix(&indent).unwrap_or(&shown);
+            return head + shown.trim_prefix(&indent);
         }
         EventKind::ToolInvocation => call(event.tool.as_deref(), event.target.as_deref().unwrap_or(&event.text)),
         _ if event.is_error => cell(&event.text),

@@ -85,5 +85,5 @@ pub fn grouped(number: i64) -> String {
 pub fn labelled(label: &str, shown: &str) -> String {
     let indent = " ".repeat(measure_text_width(label));
     let lines = wrapped(shown, &indent);
-    format!("{label}{}", lines.strip_prefix(&indent).unwrap_or(&lines))
+    format!("{label}{}", lines.trim_prefix(&indent))
 }

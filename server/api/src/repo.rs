@@ -30,7 +30,7 @@ impl Repo {
             None => url.trim().split_once(':')?.1,
         };
         let (owner, name) = path.trim_matches('/').rsplit_once('/')?;
-        Some(Self::new(owner, name.strip_suffix(".git").unwrap_or(name)))
+        Some(Self::new(owner, name.trim_suffix(".git")))
     }
 
     /// A repository without a remote. `place` keeps two with the same folder name apart.

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use jiff::{Span, Timestamp, Zoned, civil::Date, tz::TimeZone};
+use jiff::{Span, Timestamp, ZonedDateTime, civil::Date, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 use sqlx::{
     Decode, Encode, Postgres, Type,
@@ -40,12 +40,12 @@ impl Time {
     /// Reads an instant, a date (its start in `zone`), `today`, `yesterday` or an age such as `14d`.
     pub fn from_human(text: &str, zone: &TimeZone) -> Result<Self, InvalidTime> {
         let text = text.trim();
-        let now = Timestamp::now().to_zoned(zone.clone());
-        let local: Option<Zoned> = match text.to_ascii_lowercase().as_str() {
+        let now = Timestamp::now().to_zoned_datetime(zone.clone());
+        let local: Option<ZonedDateTime> = match text.to_ascii_lowercase().as_str() {
             "today" => now.start_of_day().ok(),
             "yesterday" => now.yesterday().and_then(|day| day.start_of_day()).ok(),
             _ if text.len() == "2026-09-27".len() && text.parse::<Date>().is_ok() => {
-                text.parse::<Date>().and_then(|date| date.to_zoned(zone.clone())).ok()
+                text.parse::<Date>().and_then(|date| date.to_zoned_datetime(zone.clone())).ok()
             }
             age => age.parse::<Span>().and_then(|age| now.checked_sub(age.abs())).ok(),
         };

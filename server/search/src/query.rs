@@ -73,7 +73,7 @@ fn word(term: String) -> Unit {
 fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         text = text.trim_start();
-        let opened = text.strip_prefix('-').unwrap_or(text).strip_prefix('"');
+        let opened = text.trim_prefix('-').strip_prefix('"');
         let closed = opened.and_then(|rest| Some(text.len() - rest.len() + rest.find('"')? + 1));
         let (piece, rest) = text.split_at(closed.or_else(|| text.find(char::is_whitespace)).unwrap_or(text.len()));
         text = rest;

@@ -32,7 +32,7 @@ pub(super) fn is_type(data_type: &DataType) -> bool {
     const TYPES: &str = "text,varchar,bool,boolean,smallint,int,integer,int4,int8,bigint,numeric,decimal,real,float,float4,\
         float8,double precision,date,time,timestamp,timestamptz,timestamp with time zone,timestamp without time zone,interval";
     let written = data_type.to_string().to_ascii_lowercase();
-    let scalar = written.strip_suffix("[]").unwrap_or(&written);
+    let scalar = written.trim_suffix("[]");
     let name = scalar.trim_end_matches(|c: char| c.is_ascii_digit() || "(), ".contains(c));
     TYPES.split(',').any(|allowed| allowed == scalar || allowed == name && scalar[name.len()..].starts_with('('))
 }

@@ -3,9 +3,10 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
+use jiff::Timestamp;
 use kcap_api::Time;
 
 use crate::{App, Result};
@@ -21,10 +22,10 @@ pub(crate) async fn drop_stale(app: &App) -> Result<()> {
     let Ok(snapshots) = fs::read_dir(folder(&app.settings.root)) else { return Ok(()) };
     let sql = "select greatest((select max(deleted_at) from tombstones), (select max(swept_at) from redactions))";
     let last_removal: Option<Time> = sqlx::query_scalar(sql).fetch_one(&app.db).await?;
-    let last_removal = last_removal.map_or(SystemTime::UNIX_EPOCH, |time| time.0.into());
+    let stale_until = last_removal.unwrap_or_default().0.max(Time::now().0 - KEPT_FOR);
     for snapshot in snapshots {
         let snapshot = snapshot?;
-        if snapshot.metadata()?.modified()? <= last_removal.max(SystemTime::now() - KEPT_FOR) {
+        if Timestamp::try_from(snapshot.metadata()?.modified()?).is_ok_and(|made| made <= stale_until) {
             fs::remove_file(snapshot.path())?;
         }
     }

@@ -1,14 +1,14 @@
 //! An open session: giving the agent its messages one turn at a time, and following what it does.
 
-use std::{collections::HashMap, convert::Infallible, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
 use agent_client_protocol::{
     Error,
-    v1::schema::{self as acp, CancelNotification, PromptRequest, PromptResponse, SessionNotification, StopReason},
+    v1::schema::{CancelNotification, PromptRequest, PromptResponse, SessionNotification, StopReason},
 };
 use kcap_api::{
     MessageId,
-    hosting::{Entry, HostedState, SettingChange, TurnEnd, TurnUsage},
+    hosting::{Entry, HostedState, SettingChange, TurnEnd},
 };
 use serde_json::Value;
 use tokio::{
@@ -27,6 +27,7 @@ use super::{
     settings,
     slot::{Order, Reply},
     updates::Updates,
+    usage,
     waiting::{self, Waiting},
 };
 use crate::{ApiError, Result};
@@ -75,7 +76,7 @@ impl<'a> Conversation<'a> {
         &mut self,
         orders: &mut mpsc::UnboundedReceiver<Order>,
         interruptions: &mut Interruptions,
-    ) -> Result<Infallible, End> {
+    ) -> Result<!, End> {
         loop {
             tokio::select! {
                 biased;
@@ -230,9 +231,9 @@ impl<'a> Conversation<'a> {
     }
 
     fn end_turn(&mut self, turn: Turn, outcome: Result<Value, Refusal>) {
-        let outcome = outcome.map(|answer| serde_json::from_value::<PromptResponse>(answer).ok());
-        let usage = outcome.as_ref().ok().and_then(|answer| answer.as_ref()?.usage.as_ref()).map(usage);
+        let usage = outcome.as_ref().ok().and_then(usage::of_turn);
         let usage = usage.filter(|_| catalog::counts_each_turn(&self.journal.row.agent));
+        let outcome = outcome.map(|answer| serde_json::from_value::<PromptResponse>(answer).ok());
         let cut = |why: &str| (TurnEnd::Cut, Some(why.to_owned()));
         let (end, reason) = match outcome.map(|answer| answer.map(|answer| answer.stop_reason)) {
             _ if turn.cancelled => (TurnEnd::Cancelled, None),
@@ -255,19 +256,4 @@ impl<'a> Conversation<'a> {
         self.journal.row.reason.clone_from(&reason);
         self.journal.push(Entry::TurnEnded { message_id: turn.message, end, reason, model, usage });
     }
-}
-
-/// Agents differ in whether input includes the cache, and output the thoughts. The total tells.
-fn usage(usage: &acp::Usage) -> TurnUsage {
-    let count = |tokens: Option<u64>| tokens.unwrap_or_default().min(u32::MAX.into());
-    let (input, output) = (count(Some(usage.input_tokens)), count(Some(usage.output_tokens)));
-    let (cache_read, cache_write) = (count(usage.cached_read_tokens), count(usage.cached_write_tokens));
-    let (cached, thoughts) = (cache_read + cache_write, count(usage.thought_tokens));
-    let (input, output) = match usage.total_tokens.saturating_sub(input + output) {
-        rest if rest == cached => (input, output),
-        0 => (input.saturating_sub(cached), output),
-        rest if rest == thoughts => (input.saturating_sub(cached), output + thoughts),
-        _ => (input, output + thoughts),
-    };
-    TurnUsage { input, cache_read, cache_write, output }
 }

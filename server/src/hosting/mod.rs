@@ -29,6 +29,7 @@ mod settings;
 mod slot;
 mod steer;
 mod updates;
+mod usage;
 mod waiting;
 mod worktree;
 

@@ -182,8 +182,8 @@ fn object_in(text: &str) -> Result<Value, Failure> {
     let text = text.trim();
     let text =
         text.strip_prefix("<think>").and_then(|rest| rest.split_once("</think>")).map_or(text, |(_, rest)| rest.trim());
-    let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
-    let object = serde_json::from_str(fenced.map_or(text, |inner| inner.strip_prefix("json").unwrap_or(inner)));
+    let fenced = text.strip_circumfix("```", "```");
+    let object = serde_json::from_str(fenced.map_or(text, |inner| inner.trim_prefix("json")));
     object.ok().filter(Value::is_object).ok_or_else(|| Failure::malformed("it is not a JSON object"))
 }
 

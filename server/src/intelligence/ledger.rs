@@ -28,7 +28,7 @@ pub(super) async fn since(app: &App, start: Time) -> Result<Vec<PurposeSpend>> {
 }
 
 pub(super) fn midnight() -> Result<Time> {
-    Ok(Time(jiff::Zoned::now().start_of_day().map_err(ApiError::internal)?.timestamp()))
+    Ok(Time(jiff::ZonedDateTime::now().start_of_day().map_err(ApiError::internal)?.timestamp()))
 }
 
 /// Today's calls, and what they count for against the budget.

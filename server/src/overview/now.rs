@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use jiff::{ToSpan, Zoned, tz::TimeZone};
+use jiff::{ToSpan, ZonedDateTime, tz::TimeZone};
 use kcap_api::{
     SessionQuery, Spend, StateFilter, Time, ToolError, Usd,
     overview::{Failure, OpenSession, Overview, Step},
@@ -24,9 +24,9 @@ const FEWEST_DAYS: usize = 3;
 const MOST_OPEN: i64 = 200;
 
 pub async fn overview(app: &App, zone: &TimeZone) -> Result<Overview> {
-    let now = Time::now().0.to_zoned(zone.clone());
+    let now = Time::now().0.to_zoned_datetime(zone.clone());
     let first = now.date().saturating_sub(DAYS_COMPARED.days());
-    let since = Time(first.to_zoned(zone.clone()).map_err(ApiError::internal)?.timestamp());
+    let since = Time(first.to_zoned_datetime(zone.clone()).map_err(ApiError::internal)?.timestamp());
     let tz = zone.iana_name().map(Into::into);
     let by_hour = UsageQuery { by: Some(Grouping::Hour), since: Some(since), tz, ..UsageQuery::default() };
     let (open, failures, hours, importing) =
@@ -42,7 +42,7 @@ pub async fn overview(app: &App, zone: &TimeZone) -> Result<Overview> {
     Ok(Overview { open, failures, today, usual_so_far: usual_so_far(&hours.rows, &now), days, importing })
 }
 
-fn usual_so_far(hours: &[UsageRow], now: &Zoned) -> Option<Usd> {
+fn usual_so_far(hours: &[UsageRow], now: &ZonedDateTime) -> Option<Usd> {
     let (today, this_hour) = (now.date().to_string(), now.strftime("%H:00").to_string());
     let mut days = BTreeMap::<&str, i64>::new();
     for row in hours {

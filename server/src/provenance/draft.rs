@@ -112,7 +112,7 @@ impl Versions {
         for hunk in edit.hunks.iter().filter(|_| edit.kind != EditKind::Delete) {
             for (before, hunk, after) in self.placings(hunk) {
                 passages.push(Passage::changed(&before, &hunk, &after));
-                self.remember(&format!("{before}{}\n{after}", hunk.new.strip_suffix('\n').unwrap_or(&hunk.new)));
+                self.remember(&format!("{before}{}\n{after}", hunk.new.trim_suffix('\n')));
             }
         }
         passages

@@ -50,9 +50,10 @@ fn pair(merge: &MergeProposal) -> String {
 
 /// A first draft of the lesson that an error teaches.
 fn drafted(error: &RecurringError) -> String {
-    let cure = error.fix.as_ref().map(|fix| {
-        fix.steps.last().map_or(fix.succeeded.command.as_str(), |step| step.strip_prefix("ran ").unwrap_or(step))
-    });
+    let cure = error
+        .fix
+        .as_ref()
+        .map(|fix| fix.steps.last().map_or(fix.succeeded.command.as_str(), |step| step.trim_prefix("ran ")));
     format!("On \"{}\": {}", error.error.one_line(110), cure.unwrap_or_default()).one_line(LONGEST_LESSON)
 }
 

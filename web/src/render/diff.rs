@@ -61,7 +61,7 @@ fn edit_of(section: &str) -> Option<FileEdit> {
     let header = parts.next()?;
     let side = |mark: &str| {
         let name = header.lines().find_map(|line| line.strip_prefix(mark))?.trim_end_matches('\t').trim_matches('"');
-        Some(name.split_once('/')?.1).filter(|_| name != "/dev/null")
+        (name != "/dev/null").then_some(name.split_once('/')?.1)
     };
     let (path, kind) = side("+++ ").map(|path| (path, EditKind::Edit)).or(side("--- ").zip(Some(EditKind::Delete)))?;
     let hunk = |part: &str| {

@@ -46,7 +46,7 @@ impl Period {
     }
 
     fn start_of(&self, day: Date) -> Option<Time> {
-        day.to_zoned(self.zone.clone()).ok().map(|start| Time(start.timestamp()))
+        day.to_zoned_datetime(self.zone.clone()).ok().map(|start| Time(start.timestamp()))
     }
 
     pub fn since(&self) -> Option<Time> {
@@ -63,8 +63,9 @@ impl Period {
 
     /// As many days just before it. If it is still running, they are cut at the same time of day.
     pub fn prior(&self) -> Option<(Time, Time)> {
-        let back =
-            |at: Time| Some(Time(at.0.to_zoned(self.zone.clone()).checked_sub(self.days()?.days()).ok()?.timestamp()));
+        let back = |at: Time| {
+            Some(Time(at.0.to_zoned_datetime(self.zone.clone()).checked_sub(self.days()?.days()).ok()?.timestamp()))
+        };
         back(self.since()?).zip(back(self.until().map_or(Time::now(), |end| end.min(Time::now()))))
     }
 }

@@ -217,7 +217,7 @@ fn is_crlf(text: &str) -> bool {
 }
 
 fn plain(saved: &str) -> String {
-    let text = saved.strip_prefix('\u{feff}').unwrap_or(saved);
+    let text = saved.trim_prefix('\u{feff}');
     if is_crlf(text) { text.replace("\r\n", "\n") } else { text.to_owned() }
 }
 

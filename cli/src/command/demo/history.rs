@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use anyhow::Result;
-use jiff::{SignedDuration, Timestamp, ToSpan, Zoned, civil::Weekday};
+use jiff::{SignedDuration, Timestamp, ToSpan, ZonedDateTime, civil::Weekday};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
 
 use super::{
@@ -79,7 +79,7 @@ fn start(home: &Path, agent: Agent, story: &Story, random: &mut StdRng) -> Resul
 
 /// Writes every session under `home`, as its agent would have.
 pub fn write(home: &Path) -> Result<Vec<Working>> {
-    let (mut random, now, mut chores) = (StdRng::seed_from_u64(7), Zoned::now(), chores());
+    let (mut random, now, mut chores) = (StdRng::seed_from_u64(7), ZonedDateTime::now(), chores());
     chores.shuffle(&mut random);
     let more = |repo: &str, skip: usize| {
         let same: Vec<_> = chores.iter().filter(|chore| chore.repo == repo).collect();

@@ -58,7 +58,7 @@ pub struct Window {
 
 impl Discovery {
     pub(super) fn new(Survey { sessions, summary }: Survey) -> Self {
-        let now = Time::now().0.to_zoned(TimeZone::system());
+        let now = Time::now().0.to_zoned_datetime(TimeZone::system());
         let starts = WINDOWS.map(|days| now.saturating_sub(jiff::Span::new().days(days)).start_of_day().ok());
         let windows: Vec<_> =
             starts.into_iter().map(|day| day.map(|day| Time(day.timestamp()))).chain([None]).collect();

@@ -88,10 +88,6 @@ impl Walk {
                 self.compound(&function.body.0);
                 &function.body.1
             }
-            ast::Command::ExtendedTest(test, redirects) => {
-                self.test(&test.expr);
-                redirects
-            }
         };
         for redirect in redirects.iter().flat_map(|list| &list.0) {
             self.redirect(redirect, &mut Command::default());
@@ -122,6 +118,7 @@ impl Walk {
                 self.list(&clause.1.list);
             }
             CompoundCommand::Coprocess(coprocess) => self.command(&coprocess.body, false),
+            CompoundCommand::ExtendedTest(test) => self.test(&test.expr),
         }
     }
 

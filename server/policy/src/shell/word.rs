@@ -22,7 +22,7 @@ impl Word {
         let mut word = Self::default();
         if !raw.contains(['\'', '"', '\\', '$', '`']) {
             word.unquoted(raw);
-        } else if let Some(text) = raw.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''))
+        } else if let Some(text) = raw.strip_circumfix('\'', '\'')
             && !text.contains('\'')
         {
             word.text = text.into();

@@ -38,7 +38,7 @@ impl Checkout {
     /// What git printed, or `None` if it failed.
     pub async fn git(&self, arguments: &[&str]) -> Result<Option<String>> {
         let output = git::reading(&self.root).args(arguments).output().await.map_err(git::cannot_run)?;
-        Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned()))
+        Ok(output.status.success().then(|| String::from_utf8_lossy_owned(output.stdout)))
     }
 
     /// The hash of the commit that a revision names.
@@ -65,7 +65,7 @@ impl Checkout {
         }
         match fs::read(whole) {
             Ok(bytes) if bytes.contains(&0) => refuse("is not text"),
-            Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+            Ok(bytes) => Ok(String::from_utf8_lossy_owned(bytes)),
             Err(cause) => refuse(&format!("cannot be read: {cause}")),
         }
     }

@@ -284,6 +284,6 @@ fn invoke(reading: &mut Reading, id: &str, name: &str, arguments: Raw<'_>) {
 
 /// Older versions give a command's exit code only in a tag on the last line of its output.
 fn stated_exit(output: &str) -> Option<i64> {
-    let tag = output.lines().next_back()?.strip_prefix('<')?.strip_suffix('>')?;
+    let tag = output.lines().next_back()?.strip_circumfix('<', '>')?;
     tag.rsplit_once(" with exit code ")?.1.parse().ok()
 }

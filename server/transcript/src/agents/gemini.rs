@@ -296,8 +296,7 @@ fn tool_call(reading: &mut Reading, key: Key, call: &ToolCall) {
     for part in &call.result.blocks {
         let Object(answer): Object<FunctionResponse> = json::parse(part.function_response);
         for text in &answer.response.0 {
-            let inner =
-                text.strip_prefix("<untrusted_context>\n").and_then(|text| text.strip_suffix("</untrusted_context>"));
+            let inner = text.strip_circumfix("<untrusted_context>\n", "</untrusted_context>");
             body.append(inner.map_or(&**text, str::trim_end));
         }
         answer.parts.attach_to(&mut body);

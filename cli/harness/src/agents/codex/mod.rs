@@ -59,7 +59,7 @@ impl Harness for Codex {
             return titles(path, metadata);
         }
         let rollout = parts.last().and_then(|file| {
-            let name = file.strip_prefix("rollout-")?.strip_suffix(".jsonl")?;
+            let name = file.strip_circumfix("rollout-", ".jsonl")?;
             let thread = name.get("2026-01-01T00-00-00-".len()..).unwrap_or(name);
             Some(Source::file(format!("codex/{file}"), SourceKind::Transcript, Layout::Lines, thread, path, metadata))
         });

@@ -154,7 +154,7 @@ pub fn output(reading: &mut Reading, payload: Payload) -> Step {
         // The header is noise, but for the code of a failure and the id of a process that still runs.
         let status =
             exit.filter(|_| failed).or_else(|| header.lines().find(|line| line.starts_with("Process running")));
-        let output = output.strip_prefix('\n').unwrap_or(output);
+        let output = output.trim_prefix('\n');
         body.text = status.map_or_else(|| output.into(), |status| format!("{status}\n{output}"));
     }
     reading.result(key, body, failed);

@@ -70,7 +70,7 @@ fn call(tool: &str, lines: &[&str]) -> Body {
                 && arguments.iter().all(|(earlier, _)| earlier != name)
         });
         match (named, arguments.last_mut()) {
-            (Some((name, value)), _) => arguments.push((name, value.strip_prefix(' ').unwrap_or(value).into())),
+            (Some((name, value)), _) => arguments.push((name, value.trim_prefix(' ').into())),
             (None, Some((_, value))) => value.extend(["\n", line]),
             (None, None) => arguments.push(("input", line.trim_start().into())),
         }
