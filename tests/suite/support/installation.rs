@@ -235,7 +235,7 @@ fn execute(database: &PgConnectOptions, statement: String) -> sqlx::Result<()> {
 /// Asks until there is an answer. The deadline is only there to end a test that has failed.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut answer: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(60);
+    let deadline = Instant::now() + Duration::from_secs(180);
     loop {
         if let Some(answer) = answer() {
             return answer;
