@@ -37,7 +37,8 @@ test("calls open to their output, diff, image or subagent, and the session can b
   kcap.append(`${thread}.meta.json`, JSON.stringify({ description: "Survey the styles", toolUseId: session.lastCall }));
   kcap.record(session.reply("```js\nconst done = true;\n```"));
 
-  const page = await kcap.open(t, `/sessions/${session.id}`);
+  // The page may be fetching what the last edit changed when the session goes.
+  const page = await kcap.open(t, `/sessions/${session.id}`, { expectedErrors: /status of 404/ });
   assert.equal(await page.locator("#e0 strong").innerText(), "this");
   await page.waitForFunction(() => document.querySelector("#e0 img").naturalWidth === 1);
   assert.equal(await page.locator("pre .tk").innerText(), "const");
