@@ -124,6 +124,11 @@ def cpu_seconds(*roots: int) -> float:
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
+def stolen_seconds() -> float:
+    """How long a virtual machine's host has kept its cores from it."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def memory_mb(*roots: int, field: str = "Pss") -> float:
     return total(list(roots), "smaps_rollup", lambda text: int(text.split(f"\n{field}:")[1].split()[0]) * 1024 / MB)
 

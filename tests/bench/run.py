@@ -19,7 +19,7 @@ sys.dont_write_bytecode = True
 import corpus  # noqa: E402
 import ours  # noqa: E402
 import peers  # noqa: E402
-from measure import PATIENCE_SECONDS  # noqa: E402
+from measure import PATIENCE_SECONDS, stolen_seconds  # noqa: E402
 from workload import Figures, Workload  # noqa: E402
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -114,7 +114,10 @@ def on_a_copy(asked: argparse.Namespace, name: str, measure: Callable[[Workload]
     try:
         work = Workload(source(asked), scratch / "home", runtime(asked))
         os.sync()
-        return measure(work)
+        stolen = stolen_seconds()
+        figures = measure(work)
+        print(f"  The host kept {stolen_seconds() - stolen:.1f} s of CPU from this machine meanwhile", file=sys.stderr)
+        return figures
     finally:
         shutil.rmtree(scratch)
 
@@ -141,9 +144,13 @@ def main() -> None:
     kcap = on_a_copy(asked, "kcap", lambda work: ours.measure(binary(asked), work, asked.meaning))
     if asked.live:
         kcap |= on_a_copy(asked, "kcap, recording live", partial(ours.measure_live, binary(asked)))
-    cache = asked.cache.resolve()
-    others = {name: on_a_copy(asked, name, partial(peer, cache)) for name, peer in peers.ALL.items() if not asked.alone}
-    print_table(kcap, others)
+    others: dict[str, Figures] = {}
+    try:
+        for name, peer in () if asked.alone else peers.ALL.items():
+            others[name] = on_a_copy(asked, name, partial(peer, asked.cache.resolve()))
+    finally:
+        # A peer can take half an hour, and one that fails or is interrupted must not lose the rest.
+        print_table(kcap, others)
 
 
 if __name__ == "__main__":
