@@ -38,7 +38,9 @@ test("calls open to their output, diff, image or subagent, and the session can b
   kcap.record(session.reply("```js\nconst done = true;\n```"));
 
   // The page may be fetching what the last edit changed when the session goes.
-  const page = await kcap.open(t, `/sessions/${session.id}`, { expectedErrors: /status of 404/ });
+  let isDeleting = false;
+  const expectedErrors = { test: (error) => isDeleting && error.includes("status of 404") };
+  const page = await kcap.open(t, `/sessions/${session.id}`, { expectedErrors });
   assert.equal(await page.locator("#e0 strong").innerText(), "this");
   await page.waitForFunction(() => document.querySelector("#e0 img").naturalWidth === 1);
   assert.equal(await page.locator("pre .tk").innerText(), "const");
@@ -73,6 +75,7 @@ test("calls open to their output, diff, image or subagent, and the session can b
   await page.locator("#note").getByText("Ask about the logo").waitFor();
   assert.deepEqual(await page.locator("#head .badge").allTextContents(), ["design", "q3"]);
   await choose("Delete");
+  isDeleting = true;
   await page.locator("#confirm").getByRole("button", { name: "Delete" }).click();
   await page.getByText("No sessions yet").waitFor();
 });
