@@ -4,9 +4,10 @@ import contextlib
 import http.client
 import math
 import os
+import select
+import signal
 import socket
 import statistics
-import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -19,6 +20,11 @@ MB = 1e6
 PATIENCE_SECONDS = 30
 # A tool that has used under 1% of a core for this long is at rest.
 QUIET_SECONDS = 15
+TURNS = 15
+TURN_SECONDS = 0.1
+
+# Does something once, and returns the seconds that it took: infinity if it was given up.
+Trial = Callable[[], float]
 
 
 def spawn(argv: list[str], env: dict[str, str], stdin: str = os.devnull) -> int:
@@ -35,19 +41,18 @@ def finish(pid: int, name: str) -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def command_ms(argv: list[str], env: dict[str, str], stdin: str = os.devnull, runs: int = 15) -> float:
-    """The median, or infinity. A first run warms up, and is not counted."""
-    try:
-        with open(stdin) as given:
-            subprocess.run(argv, env=env, stdin=given, capture_output=True, timeout=PATIENCE_SECONDS)
-    except subprocess.TimeoutExpired:
-        return math.inf
-    times: list[float] = []
-    while len(times) < runs and sum(times) < PATIENCE_SECONDS:
-        began = time.perf_counter()
-        finish(spawn(argv, env, stdin), " ".join(argv))
-        times.append(time.perf_counter() - began)
-    return statistics.median(times) * 1000
+def command(argv: list[str], env: dict[str, str], stdin: str = os.devnull) -> Trial:
+    def trial() -> float:
+        began, pid = time.perf_counter(), spawn(argv, env, stdin)
+        with open(os.pidfd_open(pid), "rb", buffering=0) as process:
+            if not select.select([process], [], [], PATIENCE_SECONDS)[0]:
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+                return math.inf
+        finish(pid, " ".join(argv))
+        return time.perf_counter() - began
+
+    return trial
 
 
 def get(url: str, token: str | None = None) -> bytes:
@@ -63,33 +68,44 @@ def get(url: str, token: str | None = None) -> bytes:
         return response.read()
 
 
-def repeated(url: str) -> Iterator[str]:
-    """At least 32 times, and for a second, so that one slow moment of the machine does not decide a median."""
-    began, count = time.monotonic(), 0
-    while count < 32 or time.monotonic() < began + 1:
-        count += 1
-        yield url
+def request(url: str, token: str | None = None) -> Trial:
+    """On a new connection each time. A bare socket adds the least of its own."""
+    address = urlsplit(url)
+    headers = f"Host: {address.netloc}\r\nConnection: close\r\n"
+    headers += f"Authorization: Bearer {token}\r\n" if token else ""
+    message = f"GET {url.split(address.netloc, 1)[1]} HTTP/1.1\r\n{headers}\r\n".encode()
 
-
-def request_ms(urls: Iterable[str], token: str | None = None) -> float:
-    """The median over the requests but the first, each on a new connection. A bare socket adds the least of its own."""
-    times = []
-    for url in urls:
-        address = urlsplit(url)
-        headers = f"Host: {address.netloc}\r\nConnection: close\r\n"
-        headers += f"Authorization: Bearer {token}\r\n" if token else ""
-        request = f"GET {url.split(address.netloc, 1)[1]} HTTP/1.1\r\n{headers}\r\n".encode()
+    def trial() -> float:
         began = time.perf_counter()
         with socket.socket() as connection:
             connection.connect((address.hostname, address.port))
-            connection.sendall(request)
+            connection.sendall(message)
             start = connection.recv(1 << 16)
             while connection.recv(1 << 16):
                 pass
-            times.append(time.perf_counter() - began)
+            seconds = time.perf_counter() - began
         if not start.startswith(b"HTTP/1.1 200"):
             raise ConnectionError(f"{url} answered {start[:200]!r}")
-    return statistics.median(times[1:]) * 1000
+        return seconds
+
+    return trial
+
+
+def each_once_ms(trials: Iterable[Trial]) -> float:
+    """The median of all but the first, which warms up."""
+    return statistics.median([trial() for trial in trials][1:]) * 1000
+
+
+def race(trials: dict[str, Trial]) -> dict[str, float]:
+    """Each tool's median in milliseconds. They take short turns, so that all meet the machine's slow moments."""
+    # A first trial warms up, and counts only if it is given up.
+    times = {name: [math.inf] if trial() == math.inf else [] for name, trial in trials.items()}
+    for _ in range(TURNS):
+        for name, trial in trials.items():
+            over = time.monotonic() + TURN_SECONDS
+            while time.monotonic() < over and sum(times[name]) < PATIENCE_SECONDS:
+                times[name].append(trial())
+    return {name: statistics.median(seconds) * 1000 for name, seconds in times.items()}
 
 
 def wait_until(done: Callable[[], bool], pause: float, patience: float = 3600) -> None:

@@ -1,28 +1,31 @@
 """Measures kcap. Every figure counts all of its processes, Postgres included."""
 
+import contextlib
 import json
 import socket
 import subprocess
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from measure import (
+    Trial,
     come_to_rest,
-    command_ms,
+    command,
     cpu_seconds,
     disk_mb,
+    each_once_ms,
     finish,
     get,
     memory_mb,
     peak_memory,
-    repeated,
-    request_ms,
+    request,
     spawn,
     wait_until,
 )
-from workload import PAGES, Figures, Workload, write_gradually
+from workload import PAGES, Figures, Tool, Workload, write_gradually
 
 SETUP = ("setup", "--local", "--single-user", "--yes", "--no-prompt", "--no-service", "--skip-import", "--port", "0")
 # truth.json's names for the four buckets, and ours.
@@ -60,11 +63,14 @@ class Kcap:
     def search(self, query: str) -> bytes:
         return self.get(search_path(query))
 
-    def request_ms(self, path: str) -> float:
-        return request_ms(repeated(self.url + path), self.token)
+    def request(self, path: str) -> Trial:
+        return request(self.url + path, self.token)
 
-    def command_ms(self, *args: str, stdin: str = "/dev/null") -> float:
-        return command_ms([self.binary, *args], self.work.env, stdin, runs=30)
+    def command(self, *args: str, stdin: str = "/dev/null") -> Trial:
+        return command([self.binary, *args], self.work.env, stdin)
+
+    def page(self, offset: int) -> Trial:
+        return self.request(f"/api/sessions/{self.work.transcript.stem}/transcript?limit=100&offset={offset}")
 
     def cold_import(self) -> Figures:
         cpu, began = cpu_seconds(self.pid), time.perf_counter()
@@ -81,24 +87,32 @@ class Kcap:
     def at_rest(self) -> Figures:
         return come_to_rest(self.pid) | {"disk": disk_mb(*(self.root / name for name in ("data", "logs", "spool")))}
 
-    def reading(self) -> Figures:
-        figures = {
-            "needles": self.work.needles_found(self.search),
-            "reimport": self.command_ms("import", "--all", "--yes"),
+    def trials(self) -> dict[str, Trial]:
+        trials = {
+            "reimport": self.command("import", "--all", "--yes"),
+            "http usage": self.request("/api/usage?by=day"),
+            "cli usage": self.command("usage", "--by", "day", "--json"),
+            "list": self.request("/api/sessions/listing?limit=50"),
+            "page": self.page(-100),
+            "tool hook": self.command("hook", "--claude", stdin=self.work.hook_event("PostToolUse")),
+            "start hook": self.command("hook", "--claude", stdin=self.work.hook_event("SessionStart")),
         }
         for name, query in self.work.queries.items():
-            figures[f"http {name}"] = self.request_ms(search_path(query))
-            figures[f"cli {name}"] = self.command_ms(
+            trials[f"http {name}"] = self.request(search_path(query))
+            trials[f"cli {name}"] = self.command(
                 "search", query, "--repo", "all", "--mode", "keyword", "--limit", "20", "--json"
             )
-        pages = f"/api/sessions/{self.work.transcript.stem}/transcript?limit=100&offset="
-        return figures | {
-            "http usage": self.request_ms("/api/usage?by=day"),
-            "cli usage": self.command_ms("usage", "--by", "day", "--json"),
-            "list": self.request_ms("/api/sessions/listing?limit=50"),
-            "page": self.request_ms(f"{pages}-100"),
-            "paging": request_ms([f"{self.url}{pages}{first}" for first in PAGES], self.token),
+        return trials
+
+    def imported(self) -> Tool:
+        figures = self.cold_import()
+        if not self.has_true_totals():
+            raise RuntimeError("kcap's token totals differ from the truth")
+        figures |= self.at_rest() | {
+            "needles": self.work.needles_found(self.search),
+            "paging": each_once_ms(map(self.page, PAGES)),
         }
+        return Tool(figures, self.trials(), self.recording)
 
     def streamed_ms(self) -> float:
         address = urlsplit(self.url)
@@ -144,31 +158,23 @@ class Kcap:
             return {"mcp memory": memory_mb(server.pid), "mcp resident": memory_mb(server.pid, field="Rss")}
 
     def recording(self) -> Figures:
-        return self.work.searchable_ms(self.search) | {
-            "stream": self.streamed_ms(),
-            "tool hook": self.command_ms("hook", "--claude", stdin=self.work.hook_event("PostToolUse")),
-            "start hook": self.command_ms("hook", "--claude", stdin=self.work.hook_event("SessionStart")),
-        }
+        return self.work.searchable_ms(self.search) | {"stream": self.streamed_ms()} | self.mcp_memory()
 
-    def with_meaning(self) -> Figures:
+    def embed(self) -> Figures:
         self.set_up("--builtin-embeddings")
         began = time.perf_counter()
         wait_until(lambda: self.json("/api/status")["pending"]["vectors"] == 0, pause=2, patience=86_400)
-        question = self.work.queries["phrase"].strip('"')
-        return {
-            "embedding": time.perf_counter() - began,
-            "http hybrid": self.request_ms(search_path(question, "hybrid")),
-        }
+        return {"embedding": time.perf_counter() - began}
+
+    def hybrid_search(self) -> Trial:
+        return self.request(search_path(self.work.queries["phrase"].strip('"'), "hybrid"))
 
 
-def measure(binary: Path, work: Workload, meaning: bool) -> Figures:
+@contextlib.contextmanager
+def running(binary: Path, work: Workload) -> Iterator[Kcap]:
     kcap = Kcap(binary, work)
     try:
-        figures = kcap.cold_import()
-        if not kcap.has_true_totals():
-            raise RuntimeError("kcap's token totals differ from the truth")
-        figures |= kcap.at_rest() | kcap.reading() | kcap.recording() | kcap.mcp_memory()
-        return figures | (kcap.with_meaning() if meaning else {})
+        yield kcap
     finally:
         kcap.run("local", "stop")
 
@@ -176,10 +182,7 @@ def measure(binary: Path, work: Workload, meaning: bool) -> Figures:
 def measure_live(binary: Path, work: Workload) -> Figures:
     """Records the corpus as if agents were writing all of its sessions at once."""
     unwritten = work.empty_transcripts()
-    kcap = Kcap(binary, work)
-    try:
+    with running(binary, work) as kcap:
         write_gradually(unwritten)
         wait_until(kcap.has_true_totals, pause=1, patience=600)
         return {"live disk": kcap.at_rest()["disk"]}
-    finally:
-        kcap.run("local", "stop")

@@ -14,18 +14,18 @@ from urllib.parse import quote
 
 from measure import (
     come_to_rest,
-    command_ms,
+    command,
     cpu_seconds,
     disk_mb,
+    each_once_ms,
     finish,
     get,
     peak_memory,
-    repeated,
-    request_ms,
+    request,
     spawn,
     wait_until,
 )
-from workload import PAGES, Figures, Workload
+from workload import PAGES, Tool, Workload
 
 PYTHON_PACKAGES = ("agentsview==0.46.1", "ai-session-search==1.0.0rc4")
 STOCK_CLIENT = "@kurrent/kcap@1.2.0"
@@ -43,7 +43,8 @@ def install(folder: Path, python: str) -> None:
         )
 
 
-def agentsview(folder: Path, work: Workload) -> Figures:
+@contextlib.contextmanager
+def agentsview(folder: Path, work: Workload) -> Iterator[Tool]:
     # The program itself, so that its Python launcher is not timed.
     program = next(folder.glob("venv/lib/python3*/site-packages/agentsview/bin/agentsview"))
     program.chmod(0o755)
@@ -54,16 +55,13 @@ def agentsview(folder: Path, work: Workload) -> Figures:
     def search(query: str) -> bytes:
         return get(searches + quote(query))
 
-    def repeated_ms(url: str) -> float:
-        return request_ms(repeated(url))
-
     began, server = (
         time.perf_counter(),
         spawn([binary, "serve", "--no-browser", "--no-update-check", "--port", "8080"], work.env),
     )
     try:
         with peak_memory(server) as peak:
-            wait_until(lambda: b"session_id" in search(work.queries["common"]), pause=0.25)
+            wait_until(lambda: b"session_id" in search(work.queries["common"]), pause=0.25, patience=86_400)
         figures = {
             "import": time.perf_counter() - began,
             "import cpu": cpu_seconds(server),
@@ -72,33 +70,32 @@ def agentsview(folder: Path, work: Workload) -> Figures:
         figures |= come_to_rest(server) | {
             **dict.fromkeys(["disk", "live disk"], disk_mb(work.home / ".agentsview")),
             "needles": work.needles_found(search),
+            "paging": each_once_ms(request(f"{messages}&direction=asc&from={first}") for first in PAGES),
         }
-        figures |= {f"http {name}": repeated_ms(searches + quote(query)) for name, query in work.queries.items()}
-        figures |= work.searchable_ms(search) | {
-            "http hybrid": figures["http phrase"],
-            "http usage": repeated_ms(f"{api}/usage/summary?from=2026-01-01&to=2027-12-31&timezone=UTC"),
-            "cli usage": command_ms([binary, "usage", "daily", "--all", "--offline", "--json"], work.env),
-            "list": repeated_ms(f"{api}/sessions?limit=50"),
-            "page": repeated_ms(f"{messages}&direction=desc"),
-            "paging": request_ms([f"{messages}&direction=asc&from={first}" for first in PAGES]),
+        trials = {
+            "http usage": request(f"{api}/usage/summary?from=2026-01-01&to=2027-12-31&timezone=UTC"),
+            "cli usage": command([binary, "usage", "daily", "--all", "--offline", "--json"], work.env),
+            "list": request(f"{api}/sessions?limit=50"),
+            "page": request(f"{messages}&direction=desc"),
         }
-        # Last, since a search that is given up may keep the server busy.
-        command = [binary, "session", "search", "--json", "--limit", "20", "--include-children", "--include-one-shot"]
-        for name, query in sorted(work.queries.items(), reverse=True):
-            figures[f"cli {name}"] = command_ms([*command, "--fts", query], work.env)
-        return figures
+        cli = [binary, "session", "search", "--json", "--limit", "20", "--include-children", "--include-one-shot"]
+        for name, query in work.queries.items():
+            trials[f"http {name}"] = request(searches + quote(query))
+            trials[f"cli {name}"] = command([*cli, "--fts", query], work.env)
+        yield Tool(figures, trials, lambda: work.searchable_ms(search))
     finally:
         os.kill(server, signal.SIGTERM)
         os.waitpid(server, 0)
 
 
-def ai_session_search(folder: Path, work: Workload) -> Figures:
+@contextlib.contextmanager
+def ai_session_search(folder: Path, work: Workload) -> Iterator[Tool]:
     reindex = [str(folder / "venv/bin/aise"), "reindex"]
     began, importer = time.perf_counter(), spawn(reindex, work.env)
     with peak_memory(importer) as peak:
         cpu = finish(importer, "aise reindex")
     figures = {"import": time.perf_counter() - began, "import cpu": cpu, "import memory": peak.megabytes}
-    return figures | {"reimport": command_ms(reindex, work.env, runs=5)}
+    yield Tool(figures, {"reimport": command(reindex, work.env)})
 
 
 class Agreeable(BaseHTTPRequestHandler):
@@ -124,7 +121,8 @@ def agreeable_server() -> Iterator[str]:
         server.shutdown()
 
 
-def stock_client(folder: Path, work: Workload) -> Figures:
+@contextlib.contextmanager
+def stock_client(folder: Path, work: Workload) -> Iterator[Tool]:
     hook = [
         str(folder / "stock/node_modules/@kurrent/kcap-linux-x64/bin/kcap"),
         "hook",
@@ -140,7 +138,7 @@ def stock_client(folder: Path, work: Workload) -> Figures:
         )
         try:
             events = {"tool hook": "PostToolUse", "start hook": "SessionStart"}
-            return {name: command_ms(hook, work.env, work.hook_event(event), runs=30) for name, event in events.items()}
+            yield Tool({}, {name: command(hook, work.env, work.hook_event(event)) for name, event in events.items()})
         finally:
             for watcher in config.glob("watchers/*.pid"):
                 with contextlib.suppress(ProcessLookupError):

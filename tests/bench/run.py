@@ -5,25 +5,25 @@ Each tool gets its own copy of the corpus as HOME, a cleared environment, and a 
 """
 
 import argparse
+import contextlib
 import math
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 sys.dont_write_bytecode = True
 import corpus  # noqa: E402
 import ours  # noqa: E402
 import peers  # noqa: E402
-from measure import PATIENCE_SECONDS, stolen_seconds  # noqa: E402
-from workload import Figures, Workload  # noqa: E402
+from measure import PATIENCE_SECONDS, race, stolen_seconds  # noqa: E402
+from workload import Figures, Tool, Workload  # noqa: E402
 
 PROJECT = Path(__file__).resolve().parents[2]
 ISOLATED = "KCAP_BENCH_ISOLATED"
+KCAP = "kcap"
 # Each figure's label and unit, and by what factor kcap aims to be below the best peer.
 ROWS: dict[str, tuple[str, str, float | None]] = {
     "import": ("Cold import, until searchable", "s", 4),
@@ -59,6 +59,8 @@ ROWS: dict[str, tuple[str, str, float | None]] = {
     "disk": ("Disk, without the runtime", "MB", 1),
     "live disk": ("Disk, when the corpus arrives line by line", "MB", 1),
 }
+# Rows that can leave work behind: a search that is given up goes on, and a hook starts the stock client's watcher.
+LAST = ("cli rare", "cli phrase", "cli common", "tool hook", "start hook")
 
 
 def options() -> argparse.Namespace:
@@ -108,18 +110,54 @@ def runtime(asked: argparse.Namespace) -> Path:
     return Path(os.environ.get("KCAP_RUNTIME_DIR", asked.cache / "runtime")).resolve()
 
 
-def on_a_copy(asked: argparse.Namespace, name: str, measure: Callable[[Workload], Figures]) -> Figures:
-    print(f"Measuring {name} at a load of {os.getloadavg()[0]:.1f}", file=sys.stderr)
-    scratch = Path(tempfile.mkdtemp(prefix="bench-"))
-    try:
-        work = Workload(source(asked), scratch / "home", runtime(asked))
+@contextlib.contextmanager
+def a_copy(asked: argparse.Namespace) -> Iterator[Workload]:
+    with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
+        work = Workload(source(asked), Path(scratch) / "home", runtime(asked))
         os.sync()
-        stolen = stolen_seconds()
-        figures = measure(work)
-        print(f"  The host kept {stolen_seconds() - stolen:.1f} s of CPU from this machine meanwhile", file=sys.stderr)
-        return figures
-    finally:
-        shutil.rmtree(scratch)
+        yield work
+
+
+@contextlib.contextmanager
+def step(name: str) -> Iterator[None]:
+    print(f"Measuring {name} at a load of {os.getloadavg()[0]:.1f}", file=sys.stderr)
+    stolen = stolen_seconds()
+    yield
+    print(f"  The host kept {stolen_seconds() - stolen:.1f} s of CPU from this machine meanwhile", file=sys.stderr)
+
+
+def race_rows(tools: dict[str, Tool], rows: Iterable[str]) -> None:
+    for row in rows:
+        for name, ms in race({name: tool.trials[row] for name, tool in tools.items() if row in tool.trials}).items():
+            tools[name].figures[row] = ms
+
+
+def measure(asked: argparse.Namespace, tools: dict[str, Tool]) -> None:
+    """Imports with each tool in turn, leaves it running, and then has them all take turns at the rest."""
+    with contextlib.ExitStack() as running:
+        for name, peer in () if asked.alone else peers.ALL.items():
+            work = running.enter_context(a_copy(asked))
+            with step(name):
+                tools[name] = running.enter_context(peer(asked.cache.resolve(), work))
+        work = running.enter_context(a_copy(asked))
+        with step(KCAP):
+            kcap = running.enter_context(ours.running(binary(asked), work))
+            tools[KCAP] = kcap.imported()
+        with step("all of them, in turns"):
+            race_rows(tools, (row for row in ROWS if row not in LAST))
+            for tool in tools.values():
+                tool.figures |= tool.recording()
+            race_rows(tools, LAST)
+        if asked.meaning:
+            with step("kcap, with meaning"):
+                tools[KCAP].figures |= kcap.embed()
+                for name, tool in tools.items():
+                    if trial := kcap.hybrid_search() if name == KCAP else tool.trials.get("http phrase"):
+                        tool.trials["http hybrid"] = trial
+                race_rows(tools, ["http hybrid"])
+    if asked.live:
+        with a_copy(asked) as work, step("kcap, recording live"):
+            tools[KCAP].figures |= ours.measure_live(binary(asked), work)
 
 
 def print_table(kcap: Figures, others: dict[str, Figures]) -> None:
@@ -141,16 +179,13 @@ def main() -> None:
         prepare(asked)
         unshare = ["unshare", "-n" if os.geteuid() == 0 else "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
         os.execvpe("unshare", [*unshare, sys.executable, *sys.argv], os.environ | {ISOLATED: "1"})
-    kcap = on_a_copy(asked, "kcap", lambda work: ours.measure(binary(asked), work, asked.meaning))
-    if asked.live:
-        kcap |= on_a_copy(asked, "kcap, recording live", partial(ours.measure_live, binary(asked)))
-    others: dict[str, Figures] = {}
+    tools: dict[str, Tool] = {}
     try:
-        for name, peer in () if asked.alone else peers.ALL.items():
-            others[name] = on_a_copy(asked, name, partial(peer, asked.cache.resolve()))
+        measure(asked, tools)
     finally:
-        # A peer can take half an hour, and one that fails or is interrupted must not lose the rest.
-        print_table(kcap, others)
+        # A run can take an hour, and one that fails or is interrupted must not lose what it has.
+        others = {name: tool.figures for name, tool in tools.items()}
+        print_table(others.pop(KCAP, {}), others)
 
 
 if __name__ == "__main__":

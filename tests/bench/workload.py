@@ -6,18 +6,31 @@ import statistics
 import time
 import uuid
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import corpus
-from measure import wait_until
+from measure import Trial, wait_until
 
 Figures = dict[str, float]
 
 # Where the pages start that are each read once.
 PAGES = range(0, 1600, 100)
+
+
+@dataclass
+class Tool:
+    """A tool that has imported its copy of the corpus, and is at rest."""
+
+    # What was measured on the way there.
+    figures: Figures
+    # What it does in turns with the other tools, by the table's row.
+    trials: dict[str, Trial]
+    # Measures what takes the machine alone and changes the corpus.
+    recording: Callable[[], Figures] = dict
 
 
 class Workload:
