@@ -1,7 +1,6 @@
 //! The sources in one agent's folder, and the session that each belongs to.
 
 use std::{
-    fs::{self, Metadata},
     io::{self, ErrorKind},
     path::{Path, PathBuf},
 };
@@ -11,10 +10,8 @@ use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use kcap_api::{AgentId, SessionId, Time, ingest::SourceKind};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Harness, ListSubagents, Source, Thread};
+use crate::{Harness, ListSubagents, Source, Thread, walk::Walk};
 
-/// Deeper than any agent nests its folders. It ends a loop of symbolic links.
-const DEEPEST_FOLDER: usize = 12;
 /// Ends a loop of threads that name each other as parents.
 const DEEPEST_SUBAGENT: usize = 64;
 
@@ -36,23 +33,6 @@ pub struct Catalog {
     forgotten: HashSet<u64>,
     /// What could not be listed, and why. Whoever reports these takes them out.
     pub unreadable: Vec<(PathBuf, anyhow::Error)>,
-}
-
-/// What is at a path. A folder's listing tells which of its entries are folders, so only the others are looked up.
-enum Entry {
-    Folder,
-    File(Metadata),
-    Other,
-}
-
-impl From<Metadata> for Entry {
-    fn from(metadata: Metadata) -> Self {
-        match metadata.file_type() {
-            kind if kind.is_dir() => Self::Folder,
-            kind if kind.is_file() => Self::File(metadata),
-            _ => Self::Other,
-        }
-    }
 }
 
 /// Where a source's records go. All but `agent_id` describe the session's main thread.
@@ -96,19 +76,25 @@ impl Catalog {
         self.sources.clear();
         self.threads.clear();
         self.forgotten.clear();
-        let mut folders = Vec::new();
+        let top = self.folder.clone();
         // A root need not be in the agent's folder.
-        self.list(Path::new("/"), &mut |folder| folders.push(folder.to_owned()), &mut |_| ());
-        folders
+        let mut walk = self.walk(&top, Path::new("/"));
+        walk.finish_in_parallel();
+        self.sources.reserve(walk.sources.len());
+        self.take_in(walk)
     }
 
     /// Lists again whatever of the agent's is at or under `path`, and returns the keys found. `entering` hears of each
     /// folder before it is listed.
     pub fn update(&mut self, path: &Path, entering: &mut dyn FnMut(&Path)) -> Vec<String> {
-        let mut found = Vec::new();
-        self.list(path, entering, &mut |source| found.push((source.key.clone(), source.thread.clone())));
-        found.iter().for_each(|(_, thread)| self.keep(thread));
-        found.into_iter().map(|(key, _)| key).collect()
+        let top = self.folder.clone();
+        let mut walk = self.walk(&top, path);
+        walk.finish(entering);
+        let (keys, threads): (_, Vec<_>) =
+            walk.sources.iter().map(|source| (source.key.clone(), source.thread.clone())).unzip();
+        self.take_in(walk);
+        threads.iter().for_each(|thread| self.keep(thread));
+        keys
     }
 
     /// Lets go of the threads that are not in use, so that a catalog which is kept does not grow with history. When one
@@ -144,71 +130,31 @@ impl Catalog {
         self.forgotten.is_empty()
     }
 
-    fn list(&mut self, path: &Path, entering: &mut dyn FnMut(&Path), found: &mut dyn FnMut(&Source)) {
+    /// A walk of what is both the agent's and at or under `path`.
+    fn walk<'a>(&self, top: &'a Path, path: &Path) -> Walk<'a> {
+        let mut walk = Walk::new(self.harness, top);
         for root in self.roots() {
-            let start = if root.starts_with(path) { &root } else { path };
-            if is_within(start, &root) {
-                self.visit(start, fs::metadata(start).map(Entry::from), 0, entering, found);
+            if root.starts_with(path) {
+                walk.start_at(root);
+            } else if is_within(path, &root) {
+                walk.start_at(path.to_owned());
             }
         }
+        walk
     }
 
-    fn visit(
-        &mut self,
-        path: &Path,
-        entry: io::Result<Entry>,
-        depth: usize,
-        entering: &mut dyn FnMut(&Path),
-        found: &mut dyn FnMut(&Source),
-    ) {
-        let visited = entry.map_err(anyhow::Error::from).and_then(|entry| {
-            let below = path.strip_prefix(&self.folder).unwrap_or(path).to_string_lossy();
-            let parts: Vec<&str> = below.split('/').collect();
-            match entry {
-                Entry::File(metadata) => self.add_file(path, &parts, &metadata, found)?,
-                Entry::Folder if depth < DEEPEST_FOLDER && self.harness.enters(&parts) => {
-                    entering(path);
-                    for listed in fs::read_dir(path)? {
-                        let listed = listed?;
-                        let path = listed.path();
-                        let entry = match listed.file_type()? {
-                            kind if kind.is_dir() => Ok(Entry::Folder),
-                            kind if kind.is_symlink() => fs::metadata(&path).map(Entry::from),
-                            _ => listed.metadata().map(Entry::from),
-                        };
-                        self.visit(&path, entry, depth + 1, entering, found);
-                    }
-                }
-                Entry::Folder | Entry::Other => (),
-            }
-            Ok(())
-        });
-        match visited {
-            Err(error) if !is_gone(&error) => self.unreadable.push((path.to_owned(), error)),
-            _ => (),
-        }
-    }
-
-    fn add_file(
-        &mut self,
-        path: &Path,
-        parts: &[&str],
-        metadata: &Metadata,
-        found: &mut dyn FnMut(&Source),
-    ) -> Result<()> {
-        for source in self.harness.sources(path, parts, metadata)? {
-            found(&source);
+    /// Returns the folders that the walk entered.
+    fn take_in(&mut self, walk: Walk) -> Vec<PathBuf> {
+        for source in walk.sources {
             match self.sources.get(&source.key) {
-                // Two copies under one key would take turns to look rewritten, so the longer one stands for both.
-                Some(copy) if copy.path != source.path && copy.extent >= source.extent && copy.path.exists() => {
-                    continue;
-                }
+                Some(copy) if stands_for(copy, &source) => continue,
                 Some(_) => (),
                 None => self.threads.entry(source.thread.clone()).or_default().push(source.key.clone()),
             }
             self.sources.insert(source.key.clone(), source);
         }
-        Ok(())
+        self.unreadable.extend(walk.unreadable);
+        walk.entered
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
@@ -288,6 +234,12 @@ impl Catalog {
         self.parents.insert(thread.to_owned(), parent.clone());
         parent
     }
+}
+
+/// Two copies under one key would take turns to look rewritten, so one stands for both: the longer, or else the first by
+/// its path, since they are found in no set order.
+fn stands_for(copy: &Source, other: &Source) -> bool {
+    copy.path != other.path && (copy.extent, &other.path) > (other.extent, &copy.path) && copy.path.exists()
 }
 
 /// A path may come from a hook's input, and must not lead out of the root.

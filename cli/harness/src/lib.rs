@@ -9,6 +9,7 @@ mod catalog;
 pub mod hook;
 mod read;
 mod source;
+mod walk;
 pub mod wiring;
 
 use std::{

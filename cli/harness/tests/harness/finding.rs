@@ -177,3 +177,20 @@ fn a_path_that_leads_out_of_the_root_is_not_listed() {
     let outside = folder.path().join("sessions/../private/rollout-x.jsonl");
     assert!(folder.catalog().update(&outside, &mut |_| ()).is_empty());
 }
+
+#[test]
+fn a_scan_of_many_projects_finds_each_file_once_and_always_the_same_of_equal_copies() {
+    let folder = Folder::of("claude");
+    for project in 10..74 {
+        folder.write(&format!("projects/p{project}/s{project}.jsonl"), "{}\n");
+        folder.write(&format!("projects/p{project}/s{project}/subagents/agent-a.jsonl"), "{}\n");
+        folder.write(&format!("projects/p{project}/copied.jsonl"), "{}\n");
+    }
+    for _ in 0..5 {
+        let mut catalog = folder.catalog();
+        assert_eq!(catalog.scan().len(), 1 + 64 * 3);
+        assert_eq!(catalog.sources().count(), 64 * 2 + 1);
+        let copied: Vec<_> = catalog.of_thread("copied").map(|source| source.path.clone()).collect();
+        assert_eq!(copied, [folder.path().join("projects/p10/copied.jsonl")]);
+    }
+}
