@@ -1,7 +1,6 @@
 //! BM25 at three levels from one set of postings: each event, each turn's prose, and each session's prose.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet, HashSetExt};
 use kcap_api::EventKind;
 use tantivy::{
     Term,
@@ -27,8 +26,13 @@ fn rarity(holders: usize, all: f32) -> f32 {
     (1.0 + ((all - holders as f32).max(0.0) + 0.5) / (holders as f32 + 0.5)).ln()
 }
 
-fn saturated(count: f32, length: f32, mean_length: f32) -> f32 {
-    count * (K1 + 1.0) / (count + K1 * (1.0 - B + B * length / mean_length))
+/// The count at which a word earns half of what it can, in a text of this length.
+pub(crate) fn half_way(length: f32, mean_length: f32) -> f32 {
+    K1 * (1.0 - B + B * length / mean_length)
+}
+
+fn saturated(count: f32, half_way: f32) -> f32 {
+    count * (K1 + 1.0) / (count + half_way)
 }
 
 #[derive(Clone, Copy)]
@@ -39,6 +43,32 @@ struct Scored {
     /// How many of the query's words it holds.
     words: u16,
     exact: bool,
+    /// It holds one of the phrases that are required.
+    has_a_phrase: bool,
+}
+
+/// The events that are in `postings`. Both are in the order of their numbers.
+fn among<'a>(events: &'a mut [Scored], postings: &[Posting]) -> impl Iterator<Item = &'a mut Scored> {
+    let mut numbers = postings.iter().map(|posting| posting.number).peekable();
+    events.iter_mut().filter(move |event| {
+        while numbers.next_if(|number| *number < event.number).is_some() {}
+        numbers.peek() == Some(&event.number)
+    })
+}
+
+impl Scored {
+    fn of(&Posting { number, doc, .. }: &Posting) -> Self {
+        Self { number, doc, score: 0.0, words: 0, exact: false, has_a_phrase: false }
+    }
+
+    fn weight(&self) -> f32 {
+        self.score * if self.doc.is_prose() { 1.0 } else { TOOL_WEIGHT }
+    }
+
+    /// Orders by exactness, then weight, then number. A float that is not negative sorts as its bits do.
+    fn merit(&self) -> u64 {
+        u64::from(self.exact) << 63 | u64::from(self.weight().to_bits()) << 32 | u64::from(self.number)
+    }
 }
 
 /// Scores for turns or for sessions, each taken as one document of all its prose.
@@ -79,7 +109,7 @@ impl<'a> Level<'a> {
         self.par += rarity;
         for holder in self.holders.drain(..) {
             let count = std::mem::take(&mut self.counts[holder]).max(0.0);
-            self.scores[holder] += rarity * saturated(count, self.lengths.each[holder], self.lengths.mean);
+            self.scores[holder] += rarity * saturated(count, half_way(self.lengths.each[holder], self.lengths.mean));
         }
     }
 }
@@ -142,9 +172,12 @@ impl Snapshot {
         let mut looked_up: Vec<(&Unit, Vec<Posting>)> = Vec::new();
         let (mut turns, mut sessions) = (Level::new(&self.turn_lengths), Level::new(&self.session_lengths));
         let (mut events, mut slots) = (Vec::<Scored>::new(), Sparse::<u32>::new(self.size as usize));
+        // A slot finds an event again for a later unit.
+        let has_slots = query.units.len() > 1;
         for unit in &query.units {
             let postings = self.lookup(unit)?;
-            let rarity = rarity(postings.len(), self.size as f32);
+            let (rarity, words) =
+                (rarity(postings.len(), self.size as f32), u16::from(!matches!(unit, Unit::Phrase(_))));
             events.reserve(postings.len().saturating_sub(events.len()));
             for posting @ &Posting { number, count, doc } in &postings {
                 let is_admitted = admits(posting);
@@ -152,16 +185,19 @@ impl Snapshot {
                     turns.count(doc.turn as usize, count, is_admitted);
                     sessions.count(self.session_of(doc), count, is_admitted);
                 }
-                if is_admitted {
-                    let slot = &mut slots[number as usize];
-                    if *slot == 0 {
-                        events.push(Scored { number, doc, score: 0.0, words: 0, exact: false });
-                        *slot = events.len() as u32;
+                if !is_admitted {
+                    continue;
+                }
+                let score = rarity * saturated(count as f32, self.half_way(doc));
+                match has_slots.then(|| &mut slots[number as usize]) {
+                    Some(&mut slot) if slot > 0 => {
+                        let event = &mut events[slot as usize - 1];
+                        (event.score, event.words) = (event.score + score, event.words + words);
                     }
-                    let event = &mut events[*slot as usize - 1];
-                    event.score += rarity
-                        * saturated(count as f32, doc.length(), self.mean_doc_lengths[usize::from(doc.is_prose())]);
-                    event.words += u16::from(!matches!(unit, Unit::Phrase(_)));
+                    slot => {
+                        events.push(Scored { score, words, ..Scored::of(posting) });
+                        slot.into_iter().for_each(|slot| *slot = events.len() as u32);
+                    }
                 }
             }
             turns.finish_unit();
@@ -169,6 +205,9 @@ impl Snapshot {
             if matches!(unit, Unit::Phrase(_)) {
                 looked_up.push((unit, postings));
             }
+        }
+        if has_slots {
+            events.sort_by_key(|event| event.number);
         }
         if query.is_empty() && !filter.is_everything() {
             events = self.unscored(self.matching(&AllQuery)?, filter);
@@ -178,20 +217,17 @@ impl Snapshot {
             None => self.lookup(unit).map(std::borrow::Cow::Owned),
         };
         if let Some(whole) = &query.whole {
-            for slot in holders(whole)?.iter().map(|posting| slots[posting.number as usize]).filter(|slot| *slot > 0) {
-                events[slot as usize - 1].exact = true;
-            }
+            among(&mut events, &holders(whole)?).for_each(|event| event.exact = true);
         }
 
-        let mut has_a_phrase = vec![query.required.is_empty(); events.len()];
         let owner = |number: u32, doc: Doc| if by_event { number as usize } else { self.session_of(doc) };
         let owners = if by_event { self.size as usize } else { self.sessions.len() };
         let mut dropped = Sparse::<bool>::new(owners);
         for unit in &query.required {
             let mut has_it = Sparse::<bool>::new(owners);
-            for posting in holders(unit)?.iter().filter(|posting| slots[posting.number as usize] > 0) {
-                has_a_phrase[slots[posting.number as usize] as usize - 1] = true;
-                has_it[owner(posting.number, posting.doc)] = true;
+            for event in among(&mut events, &holders(unit)?) {
+                event.has_a_phrase = true;
+                has_it[owner(event.number, event.doc)] = true;
             }
             for owner in events.iter().map(|event| owner(event.number, event.doc)) {
                 dropped[owner] |= !has_it[owner];
@@ -206,12 +242,13 @@ impl Snapshot {
             }
         }
         let words = query.units.iter().filter(|unit| !matches!(unit, Unit::Phrase(_))).count();
-        let mut has_a_phrase = has_a_phrase.into_iter();
-        events.retain(|event| {
-            has_a_phrase.next() == Some(true)
-                && !dropped[owner(event.number, event.doc)]
-                && (!query.needs_all || usize::from(event.words) == words)
-        });
+        if query.needs_all || !query.required.is_empty() || !query.excluded.is_empty() {
+            events.retain(|event| {
+                (event.has_a_phrase || query.required.is_empty())
+                    && !dropped[owner(event.number, event.doc)]
+                    && (!query.needs_all || usize::from(event.words) == words)
+            });
+        }
         Ok(Matches {
             snapshot: self,
             events,
@@ -225,7 +262,7 @@ impl Snapshot {
 
     fn unscored(&self, postings: Vec<Posting>, filter: &Filter) -> Vec<Scored> {
         let events = postings.into_iter().filter(self.admits(filter)).filter(|posting| posting.doc.kind().is_some());
-        events.map(|Posting { number, doc, .. }| Scored { number, doc, score: 0.0, words: 0, exact: false }).collect()
+        events.map(|posting| Scored::of(&posting)).collect()
     }
 
     fn found(&self, event: &Scored) -> Found {
@@ -276,31 +313,32 @@ impl Matches<'_> {
 
     /// Each turn with a match, as its best event.
     pub fn turns(&self) -> Vec<Found> {
-        struct Tally<'a> {
-            best: &'a Scored,
+        #[derive(Default)]
+        struct Tally {
+            /// The best event's [`Scored::merit`], and its place among the events.
+            best: (u64, usize),
             best_tool: f32,
             has_prose: bool,
             matches: u32,
         }
-        let weight = |event: &Scored| {
-            (event.exact, event.score * if event.doc.is_prose() { 1.0 } else { TOOL_WEIGHT }, event.number)
-        };
         let (mut tallies, mut slots) = (Vec::<Tally>::new(), Sparse::<u32>::new(self.snapshot.turns.len()));
-        for event in &self.events {
-            let slot = &mut slots[event.doc.turn as usize];
+        let mut places = 0..;
+        for run in self.events.chunk_by(|a, b| a.doc.turn == b.doc.turn) {
+            let slot = &mut slots[run[0].doc.turn as usize];
             if *slot == 0 {
-                tallies.push(Tally { best: event, best_tool: 0.0, has_prose: false, matches: 0 });
+                tallies.push(Tally::default());
                 *slot = tallies.len() as u32;
             }
             let tally = &mut tallies[*slot as usize - 1];
-            if weight(event) > weight(tally.best) {
-                tally.best = event;
+            for (event, place) in run.iter().zip(&mut places) {
+                tally.best = tally.best.max((event.merit(), place));
+                tally.has_prose |= event.doc.is_prose();
+                tally.best_tool = tally.best_tool.max(if event.doc.is_prose() { 0.0 } else { event.weight() });
             }
-            tally.has_prose |= event.doc.is_prose();
-            tally.best_tool = tally.best_tool.max(if event.doc.is_prose() { 0.0 } else { weight(event).1 });
-            tally.matches += 1;
+            tally.matches += run.len() as u32;
         }
         let found = |Tally { best, best_tool, has_prose, matches }| {
+            let best = &self.events[best.1];
             let prose = if has_prose { self.turn_scores[best.doc.turn as usize] } else { 0.0 };
             Found {
                 score: prose.max(best_tool) + SECOND_WEIGHT * prose.min(best_tool),

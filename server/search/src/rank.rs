@@ -3,7 +3,9 @@
 //! Each signal is turned into z-scores and the results are mixed. Mixing ranks, as reciprocal rank fusion does, loses how
 //! far ahead a keyword match is, and does worse than keywords alone.
 
-use std::{cmp::Ordering, collections::HashMap};
+use std::cmp::Ordering;
+
+use foldhash::{HashMap, HashMapExt};
 
 use crate::{Found, Matches};
 

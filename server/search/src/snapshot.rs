@@ -13,7 +13,7 @@ use tantivy::{
     schema::IndexRecordOption,
 };
 
-use crate::{Filter, Place, Result, index::TEXT};
+use crate::{Filter, Place, Result, index::TEXT, keyword::half_way};
 
 const FAILED: u8 = 0x80;
 const PROSE: u8 = 0x40;
@@ -44,7 +44,7 @@ impl Doc {
     }
 
     /// In terms, roughly.
-    pub fn length(self) -> f32 {
+    fn length(self) -> f32 {
         FieldNormReader::id_to_fieldnorm(self.length) as f32
     }
 }
@@ -102,19 +102,12 @@ impl Catalog {
                 .fold((0.0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1))
         };
         let mean_doc_lengths = [0, 1].map(total).map(|(count, length): (f32, f32)| (length / count.max(1.0)).max(1.0));
+        let half_ways = mean_doc_lengths
+            .map(|mean| std::array::from_fn(|id| half_way(FieldNormReader::id_to_fieldnorm(id as u8) as f32, mean)));
         let (turns, sessions, tools) = (self.turns.clone(), self.sessions.clone(), self.tools.clone());
         let (turn_lengths, session_lengths) = (Lengths::new(turn_lengths), Lengths::new(session_lengths));
-        let snapshot = Snapshot {
-            searcher,
-            segments,
-            size,
-            turns,
-            sessions,
-            tools,
-            turn_lengths,
-            session_lengths,
-            mean_doc_lengths,
-        };
+        let snapshot =
+            Snapshot { searcher, segments, size, turns, sessions, tools, turn_lengths, session_lengths, half_ways };
         Ok(self.current.insert(Arc::new(snapshot)).clone())
     }
 
@@ -218,13 +211,17 @@ pub struct Snapshot {
     pub(crate) tools: Vec<String>,
     pub(crate) turn_lengths: Lengths,
     pub(crate) session_lengths: Lengths,
-    /// Of tool traffic, and of prose.
-    pub(crate) mean_doc_lengths: [f32; 2],
+    /// [`half_way`] for each length of tool traffic, and of prose.
+    half_ways: [[f32; 256]; 2],
 }
 
 impl Snapshot {
     pub(crate) fn session_of(&self, doc: Doc) -> usize {
         self.turns[doc.turn as usize].0 as usize
+    }
+
+    pub(crate) fn half_way(&self, doc: Doc) -> f32 {
+        self.half_ways[usize::from(doc.is_prose())][usize::from(doc.length)]
     }
 
     fn segment_of(&self, number: u32) -> (&Segment, u32) {
@@ -257,6 +254,7 @@ impl Snapshot {
             else {
                 continue;
             };
+            found.reserve(blocks.doc_freq() as usize);
             while !blocks.docs().is_empty() {
                 for (&id, &count) in blocks.docs().iter().zip(blocks.freqs()) {
                     let doc = segment.contents.docs[id as usize];
@@ -297,8 +295,9 @@ impl Snapshot {
             std::iter::once(false).chain(self.tools.iter().map(|name| name.eq_ignore_ascii_case(tool))).collect()
         };
         let tools: Option<Vec<bool>> = filter.tool.as_ref().map(named);
+        let is_any_left_out = sessions.contains(&false);
         move |&Posting { number, doc, .. }| {
-            sessions[self.session_of(doc)]
+            (!is_any_left_out || sessions[self.session_of(doc)])
                 && filter.kind.is_none_or(|kind| doc.kind() == Some(kind))
                 && tools.as_ref().is_none_or(|tools| tools[usize::from(doc.tool)])
                 && (!filter.failed || doc.facts & FAILED != 0)

@@ -25,6 +25,7 @@ impl<T> Index<usize> for Sparse<T> {
 }
 
 impl<T: Copy> IndexMut<usize> for Sparse<T> {
+    #[inline]
     fn index_mut(&mut self, index: usize) -> &mut T {
         &mut self.pages[index / PAGE].get_or_insert_with(|| Box::new([self.untouched; PAGE]))[index % PAGE]
     }
