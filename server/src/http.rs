@@ -59,6 +59,12 @@ impl Routes {
     }
 }
 
+/// As [`axum::Json`], for answers that are large or asked for often: writing to a `Vec` is much quicker than to its buffer.
+pub(crate) fn quick_json(answer: &impl serde::Serialize) -> crate::Result<Response> {
+    Ok(([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], serde_json::to_vec(answer)?)
+        .into_response())
+}
+
 fn document() -> OpenApi {
     let mut document = crate::api().0.into_openapi();
     document.info = Info::new("kcap", env!("CARGO_PKG_VERSION"));

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, path::PathBuf};
 
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use kcap_api::{
     Action, EventKind, SessionId,
     approvals::{Replay, ReplayRequest, ReplayedCall, ReplayedRule, Ruling, Undecided},
@@ -31,6 +31,12 @@ struct Recorded {
     threads: Vec<(i32, i32)>,
 }
 
+impl Recorded {
+    fn pages(&self) -> impl Iterator<Item = Vec<Span>> {
+        self.threads.iter().flat_map(|&(thread, length)| Span::pages(thread, length)).map(|page| vec![page])
+    }
+}
+
 pub async fn replay(app: &App, asked: ReplayRequest) -> Result<Replay> {
     let setting = Setting::without_links(PathBuf::new(), asked.home.clone().into());
     let mut policies = Policies { files: Vec::new(), problems: Vec::new(), setting };
@@ -56,11 +62,13 @@ pub async fn replay(app: &App, asked: ReplayRequest) -> Result<Replay> {
     }
     let sessions = recorded(app, &asked).await?;
     tally.replay.sessions = sessions.len();
+    let mut pages =
+        events::read_ahead(app, sessions.iter().flat_map(Recorded::pages).collect(), &[EventKind::ToolInvocation]);
     for session in sessions {
+        let count = session.pages().count();
         policies.setting.cwd = session.cwd.into();
         policies.files.iter_mut().for_each(|file| file.project = session.project.clone().into());
-        let spans = session.threads.iter().flat_map(|&(thread, length)| Span::pages(thread, length));
-        let mut pages = events::read_ahead(app, spans.map(|span| vec![span]).collect(), &[EventKind::ToolInvocation]);
+        let mut pages = pages.by_ref().take(count);
         while let Some(calls) = pages.try_next().await? {
             block_in_place(|| calls.into_iter().for_each(|call| tally.add(&policies, &session.session_id, call)));
         }

@@ -1,6 +1,6 @@
 //! Packing records into blocks.
 
-use std::{cell::RefCell, io};
+use std::{cell::RefCell, fmt::Display};
 
 use kcap_api::Time;
 use sqlx::PgConnection;
@@ -29,15 +29,21 @@ pub struct Block {
 impl Block {
     /// Its records, each ending in a newline.
     pub fn unpack(&self) -> Result<String> {
+        String::from_utf8(self.unpack_bytes()?).map_err(|cause| self.damage(cause))
+    }
+
+    pub(super) fn unpack_bytes(&self) -> Result<Vec<u8>> {
         thread_local! {
             // Making one takes a fifth as long as unpacking a block.
             static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
         }
         let bytes = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(&self.data, self.raw_bytes as usize));
-        bytes.and_then(|bytes| String::from_utf8(bytes).map_err(io::Error::other)).map_err(|cause| {
-            let (source, record) = (self.source, self.first_record);
-            ApiError::internal(format!("the archive is damaged at record {record} of source {source}: {cause}"))
-        })
+        bytes.map_err(|cause| self.damage(cause))
+    }
+
+    pub(super) fn damage(&self, cause: impl Display) -> ApiError {
+        let (source, record) = (self.source, self.first_record);
+        ApiError::internal(format!("the archive is damaged at record {record} of source {source}: {cause}"))
     }
 }
 

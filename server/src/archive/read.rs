@@ -4,7 +4,7 @@ use kcap_api::Vendor;
 use sqlx::PgExecutor;
 
 use super::Block;
-use crate::{ApiError, Result};
+use crate::Result;
 
 /// Records this close together are fetched as one range, which saves looking each one's block up.
 const NEAR: i32 = 8;
@@ -17,7 +17,7 @@ pub struct Records {
     vendors: Vec<Vendor>,
     /// The index of the unpacked block, its text, and where each of its records ends.
     open: Option<usize>,
-    text: String,
+    text: Vec<u8>,
     ends: Vec<usize>,
 }
 
@@ -77,15 +77,16 @@ impl Records {
             return Ok(None);
         }
         if self.open != Some(index) {
-            self.text = block.unpack()?;
-            self.ends = memchr::memchr_iter(b'\n', self.text.as_bytes()).collect();
+            self.text = block.unpack_bytes()?;
+            self.ends = memchr::memchr_iter(b'\n', &self.text).collect();
             self.open = Some(index);
         }
         let Self { text, ends, vendors, .. } = self;
         let place = (record - block.first_record) as usize;
-        let end = *ends.get(place).ok_or_else(|| ApiError::internal("the archive is damaged: a block is short"))?;
+        let end = *ends.get(place).ok_or_else(|| block.damage("the block is short"))?;
         let start = place.checked_sub(1).map_or(0, |before| ends[before] + 1);
-        Ok(Some((&vendors[index], &text[start..end])))
+        let record = str::from_utf8(&text[start..end]).map_err(|cause| block.damage(cause))?;
+        Ok(Some((&vendors[index], record)))
     }
 }
 

@@ -5,6 +5,7 @@ use axum::{
     body::{Body, Bytes},
     extract::State,
     http::StatusCode,
+    response::Response,
 };
 use futures_util::TryStreamExt;
 use kcap_api::{
@@ -15,7 +16,7 @@ use tokio::task::block_in_place;
 use utoipa_axum::routes;
 
 use super::Parcel;
-use crate::{ApiError, App, Result, Routes, db, search};
+use crate::{ApiError, App, Result, Routes, db, http::quick_json, search};
 
 /// A request of more bytes or shipments is part of an import. Live recording never waits for the index.
 const BULK_BYTES: usize = 1 << 20;
@@ -85,11 +86,11 @@ async fn ingest(State(app): State<App>, body: Body) -> Result<Json<Vec<Receipt>>
 
 /// Lists every source's stamp, and the sessions that were deleted.
 #[utoipa::path(get, path = "/api/ingest/stamps", responses((status = 200, body = Stamps)))]
-async fn stamps(State(app): State<App>) -> Result<Json<Stamps<'static>>> {
+async fn stamps(State(app): State<App>) -> Result<Response> {
     let sql = "select coalesce(array_agg(key), '{}'), coalesce(array_agg(stamp), '{}'), array(select session_key from tombstones) from sources";
     let (keys, stamps, deleted): (Vec<String>, Vec<String>, _) = sqlx::query_as(sql).fetch_one(&app.db).await?;
     let sources = keys.into_iter().zip(stamps).map(|(key, stamp)| SourceStamp(key.into(), stamp.into())).collect();
-    Ok(Json(Stamps { sources, deleted, indexed: search::is_settled(&app) }))
+    quick_json(&Stamps { sources, deleted, indexed: search::is_settled(&app) })
 }
 
 /// Returns the cursors of those sources, named by key, that are stored.

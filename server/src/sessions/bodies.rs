@@ -39,7 +39,7 @@ impl Citation {
 }
 
 /// The bodies that were last shown to somebody, and their size. Whoever follows a session asks for its end again and
-/// again, and unpacking and decoding are most of that work.
+/// again, whoever narrows a search meets the same hits, and unpacking and decoding are most of that work.
 #[derive(Default)]
 pub(crate) struct Shown(Mutex<(HashMap<Citation, Body>, usize)>);
 

@@ -1,7 +1,7 @@
 //! Reading events, alone or as a page of a thread.
 
 use futures_util::{
-    StreamExt, TryStreamExt,
+    StreamExt,
     stream::{self, BoxStream},
 };
 use kcap_api::{Action, AgentId, Event, EventKind, Outcome, Time, Transcript, TranscriptQuery};
@@ -92,14 +92,19 @@ pub fn read_ahead(
     stream::iter(batches).map(start).buffered(3).map(|read| read?).boxed()
 }
 
-/// As [`read`], on two cores, for events that lie far apart: each has a block of its own to unpack.
+/// A search's hits, which lie far apart: each has a block of its own to unpack, so they are read on two cores.
 pub async fn read_scattered(app: &App, spans: &[Span]) -> Result<Vec<Located>> {
     const FEW: usize = 6;
     if spans.len() <= FEW {
-        return read(app, spans, &[]).await;
+        return read_through(app, spans, &[], Some(&app.shown)).await;
     }
-    let halves = spans.chunks(spans.len().div_ceil(2)).map(<[Span]>::to_vec).collect();
-    read_ahead(app, halves, &[]).try_concat().await
+    let start = |half: &[Span]| {
+        let (app, half) = (app.clone(), half.to_vec());
+        tokio::spawn(async move { read_through(&app, &half, &[], Some(&app.shown)).await })
+    };
+    let (first, second) = spans.split_at(spans.len() / 2);
+    let (first, second) = tokio::try_join!(start(first), start(second))?;
+    Ok(first?.into_iter().chain(second?).collect())
 }
 
 async fn read_through(app: &App, spans: &[Span], kinds: &[EventKind], shown: Option<&Shown>) -> Result<Vec<Located>> {

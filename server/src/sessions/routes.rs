@@ -5,7 +5,7 @@ use axum::{
     body::Body,
     extract::{FromRequestParts, Path, Query, State},
     http::{header, request::Parts},
-    response::IntoResponse,
+    response::{IntoResponse, Response},
 };
 use kcap_api::{
     Annotation, Deleted, ExportFormat, RecapEntry, RepoRecap, Session, SessionId, SessionPage, SessionQuery, SetTitle,
@@ -16,7 +16,7 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::SessionRef;
-use crate::{ApiError, App, Result, Routes};
+use crate::{ApiError, App, Result, Routes, http::quick_json};
 
 pub(crate) fn routes(api: Routes) -> Routes {
     api.add(Scope::Agent, routes!(list))
@@ -81,8 +81,8 @@ struct Format {
 
 /// Lists sessions.
 #[utoipa::path(get, path = "/api/sessions/listing", params(SessionQuery), responses((status = 200, body = SessionPage)))]
-async fn list(State(app): State<App>, Query(query): Query<SessionQuery>) -> Result<Json<SessionPage>> {
-    Ok(Json(super::list(&app, query).await?))
+async fn list(State(app): State<App>, Query(query): Query<SessionQuery>) -> Result<Response> {
+    quick_json(&super::list(&app, query).await?)
 }
 
 /// Lists one repository's sessions.
@@ -123,8 +123,8 @@ async fn transcript(
     State(app): State<App>,
     session: SessionRef,
     Query(query): Query<TranscriptQuery>,
-) -> Result<Json<Transcript>> {
-    Ok(Json(super::transcript(&app, &session, query).await?))
+) -> Result<Response> {
+    quick_json(&super::transcript(&app, &session, query).await?)
 }
 
 /// Outlines a session's turns.
