@@ -25,7 +25,7 @@ from measure import (
     spawn,
     wait_until,
 )
-from workload import PAGES, Figures, Tool, Workload, write_gradually
+from workload import PAGES, WORDS, Figures, Tool, Workload, write_gradually
 
 SETUP = ("setup", "--local", "--single-user", "--yes", "--no-prompt", "--no-service", "--skip-import", "--port", "0")
 # truth.json's names for the four buckets, and ours.
@@ -110,6 +110,7 @@ class Kcap:
             raise RuntimeError("kcap's token totals differ from the truth")
         figures |= self.at_rest() | {
             "needles": self.work.needles_found(self.search),
+            "http words": each_once_ms(self.request(search_path(word)) for word in WORDS),
             "paging": each_once_ms(map(self.page, PAGES)),
         }
         return Tool(figures, self.trials(), self.recording)

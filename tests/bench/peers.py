@@ -25,7 +25,7 @@ from measure import (
     spawn,
     wait_until,
 )
-from workload import PAGES, Tool, Workload
+from workload import PAGES, WORDS, Tool, Workload
 
 PYTHON_PACKAGES = ("agentsview==0.46.1", "ai-session-search==1.0.0rc4")
 STOCK_CLIENT = "@kurrent/kcap@1.2.0"
@@ -70,6 +70,7 @@ def agentsview(folder: Path, work: Workload) -> Iterator[Tool]:
         figures |= come_to_rest(server) | {
             **dict.fromkeys(["disk", "live disk"], disk_mb(work.home / ".agentsview")),
             "needles": work.needles_found(search),
+            "http words": each_once_ms(request(searches + word) for word in WORDS),
             "paging": each_once_ms(request(f"{messages}&direction=asc&from={first}") for first in PAGES),
         }
         trials = {

@@ -34,6 +34,7 @@ ROWS: dict[str, tuple[str, str, float | None]] = {
     "http rare": ("Keyword search over HTTP, rare word", "ms", 2),
     "http common": ("Keyword search over HTTP, common word", "ms", 8),
     "http phrase": ("Keyword search over HTTP, phrase", "ms", 2),
+    "http words": ("Keyword search over HTTP, everyday words, each once", "ms", None),
     "cli rare": ("Keyword search by CLI, rare word", "ms", 4),
     "cli common": ("Keyword search by CLI, common word", "ms", 4),
     "cli phrase": ("Keyword search by CLI, phrase", "ms", 4),

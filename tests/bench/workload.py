@@ -19,6 +19,8 @@ Figures = dict[str, float]
 
 # Where the pages start that are each read once.
 PAGES = range(0, 1600, 100)
+# Everyday words that are each searched for once, so that no cache holds their hits.
+WORDS = ("file", "test", "build", "value", "return", "check", "data", "config", "request", "type", "fix", "log")
 
 
 @dataclass
