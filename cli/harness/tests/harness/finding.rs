@@ -179,18 +179,21 @@ fn a_path_that_leads_out_of_the_root_is_not_listed() {
 }
 
 #[test]
-fn a_scan_of_many_projects_finds_each_file_once_and_always_the_same_of_equal_copies() {
-    let folder = Folder::of("claude");
-    for project in 10..74 {
-        folder.write(&format!("projects/p{project}/s{project}.jsonl"), "{}\n");
-        folder.write(&format!("projects/p{project}/s{project}/subagents/agent-a.jsonl"), "{}\n");
-        folder.write(&format!("projects/p{project}/copied.jsonl"), "{}\n");
+fn a_scan_of_many_folders_finds_each_file_once_and_always_the_same_of_equal_copies() {
+    let folder = Folder::of("codex");
+    let rollout = |place: &str, id: &str| {
+        folder.write(&format!("sessions/{place}/rollout-2026-03-01T10-00-00-{id}.jsonl"), "{}\n")
+    };
+    for day in 10..74 {
+        rollout(&format!("{day}"), &format!("a{day}"));
+        rollout(&format!("{day}/deeper"), &format!("b{day}"));
+        rollout(&format!("{day}"), "copied");
     }
+    let first = rollout("10", "copied");
     for _ in 0..5 {
         let mut catalog = folder.catalog();
-        assert_eq!(catalog.scan().len(), 1 + 64 * 3);
+        assert_eq!(catalog.scan().len(), 1 + 64 * 2);
         assert_eq!(catalog.sources().count(), 64 * 2 + 1);
-        let copied: Vec<_> = catalog.of_thread("copied").map(|source| source.path.clone()).collect();
-        assert_eq!(copied, [folder.path().join("projects/p10/copied.jsonl")]);
+        assert_eq!(catalog.of_thread("copied").map(|source| &source.path).collect::<Vec<_>>(), [&first]);
     }
 }
