@@ -1,6 +1,7 @@
 """What every tool is measured on: a private copy of a corpus, and the questions to ask of it."""
 
 import json
+import math
 import shutil
 import statistics
 import time
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import corpus
-from measure import Trial, wait_until
+from measure import PATIENCE_SECONDS, Trial, wait_until
 
 Figures = dict[str, float]
 
@@ -82,12 +83,15 @@ class Workload:
         return word
 
     def live_ms(self, gap: float, arrived: Callable[[str], bool]) -> float:
-        """The time from appending a prompt until it has `arrived`, with `gap` seconds between prompts."""
+        """The time from appending a prompt until it has `arrived`, or infinity, with `gap` seconds between prompts."""
         times = []
         for _ in range(5):
             time.sleep(gap)
             word, began = self.append_prompt(), time.perf_counter()
-            wait_until(partial(arrived, word), pause=0.01, patience=60)
+            try:
+                wait_until(partial(arrived, word), pause=0.01, patience=PATIENCE_SECONDS)
+            except TimeoutError:
+                return math.inf
             times.append(time.perf_counter() - began)
         return statistics.median(times) * 1000
 
