@@ -76,9 +76,8 @@ impl Catalog {
         self.sources.clear();
         self.threads.clear();
         self.forgotten.clear();
-        let top = self.folder.clone();
         // A root need not be in the agent's folder.
-        let mut walk = self.walk(&top, Path::new("/"));
+        let mut walk = self.walk(Path::new("/"));
         walk.finish_in_parallel();
         self.sources.reserve(walk.sources.len());
         self.take_in(walk)
@@ -87,8 +86,7 @@ impl Catalog {
     /// Lists again whatever of the agent's is at or under `path`, and returns the keys found. `entering` hears of each
     /// folder before it is listed.
     pub fn update(&mut self, path: &Path, entering: &mut dyn FnMut(&Path)) -> Vec<String> {
-        let top = self.folder.clone();
-        let mut walk = self.walk(&top, path);
+        let mut walk = self.walk(path);
         walk.finish(entering);
         let (keys, threads): (_, Vec<_>) =
             walk.sources.iter().map(|source| (source.key.clone(), source.thread.clone())).unzip();
@@ -131,8 +129,8 @@ impl Catalog {
     }
 
     /// A walk of what is both the agent's and at or under `path`.
-    fn walk<'a>(&self, top: &'a Path, path: &Path) -> Walk<'a> {
-        let mut walk = Walk::new(self.harness, top);
+    fn walk(&self, path: &Path) -> Walk {
+        let mut walk = Walk::new(self.harness, &self.folder);
         for root in self.roots() {
             if root.starts_with(path) {
                 walk.start_at(root);

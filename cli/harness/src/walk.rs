@@ -19,10 +19,10 @@ const DEEPEST_FOLDER: usize = 12;
 const FOLDERS_FOR_A_THREAD: usize = 4;
 const MOST_THREADS: usize = 8;
 
-pub(crate) struct Walk<'a> {
+pub(crate) struct Walk {
     harness: &'static dyn Harness,
     /// The agent's folder.
-    top: &'a Path,
+    top: PathBuf,
     /// Folders that are yet to be listed, each with its depth.
     waiting: Vec<(PathBuf, usize)>,
     pub entered: Vec<PathBuf>,
@@ -47,8 +47,9 @@ impl From<Metadata> for Entry {
     }
 }
 
-impl<'a> Walk<'a> {
-    pub fn new(harness: &'static dyn Harness, top: &'a Path) -> Self {
+impl Walk {
+    pub fn new(harness: &'static dyn Harness, top: &Path) -> Self {
+        let top = top.to_owned();
         Self { harness, top, waiting: Vec::new(), entered: Vec::new(), sources: Vec::new(), unreadable: Vec::new() }
     }
 
@@ -83,7 +84,7 @@ impl<'a> Walk<'a> {
         };
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         let threads = cores.min(MOST_THREADS).min(shared.len() / FOLDERS_FOR_A_THREAD);
-        let mut helpers: Vec<_> = (1..threads).map(|_| Self::new(self.harness, self.top)).collect();
+        let mut helpers: Vec<_> = (1..threads).map(|_| Self::new(self.harness, &self.top)).collect();
         thread::scope(|scope| {
             helpers.iter_mut().for_each(|helper| drop(scope.spawn(|| take_a_share(helper))));
             take_a_share(self);
@@ -117,7 +118,7 @@ impl<'a> Walk<'a> {
     }
 
     fn look(&mut self, path: PathBuf, entry: io::Result<Entry>, depth: usize) {
-        let below = path.strip_prefix(self.top).unwrap_or(&path).to_string_lossy();
+        let below = path.strip_prefix(&self.top).unwrap_or(&path).to_string_lossy();
         let parts: Vec<&str> = below.split('/').collect();
         let found: Result<_> = match entry {
             Ok(Entry::File(metadata)) => self.harness.sources(&path, &parts, &metadata),
