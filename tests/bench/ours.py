@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+import stand_in
 from measure import (
     Trial,
     come_to_rest,
@@ -163,12 +164,48 @@ class Kcap:
 
     def embed(self) -> Figures:
         self.set_up("--builtin-embeddings")
+        return {"embedding": self.seconds_until_embedded()}
+
+    def embed_by_stand_in(self) -> Figures:
+        """Stores a stand-in's vectors for all of history as the built-in model's, which then embeds the queries."""
+        with stand_in.ollama() as address:
+            self.work.env["OLLAMA_HOST"] = address
+            self.set_up("--embedding-model=stand-in")
+            seconds = self.seconds_until_embedded()
+        psql = next(Path(self.work.env["KCAP_RUNTIME_DIR"]).glob("postgres-*/bin/psql"))
+        sql = """update vectors set model = 'builtin:minilm';
+                 update embedding_state set model = 'builtin:minilm', searching_with = 'builtin:minilm'"""
+        subprocess.run(
+            [
+                psql,
+                "-Xq",
+                "-h",
+                self.root / "run",
+                "-c",
+                sql,
+                "-c",
+                "vacuum (full, analyze) vectors",
+                "postgres",
+                "kcap",
+            ],
+            env=self.work.env,
+            check=True,
+        )
+        self.set_up("--builtin-embeddings=minilm")
+        return {"stand-in": seconds}
+
+    def seconds_until_embedded(self) -> float:
         began = time.perf_counter()
         wait_until(lambda: self.json("/api/status")["pending"]["vectors"] == 0, pause=2, patience=86_400)
-        return {"embedding": time.perf_counter() - began}
+        return time.perf_counter() - began
 
-    def hybrid_search(self) -> Trial:
-        return self.request(search_path(self.work.queries["phrase"].strip('"'), "hybrid"))
+    def hybrid_search(self) -> tuple[Figures, Trial]:
+        """The first search loads the model and the vectors."""
+        path = search_path(self.work.queries["phrase"].strip('"'), "hybrid")
+        began = time.perf_counter()
+        if (answer := self.json(path))["mode"] != "hybrid":
+            raise RuntimeError(answer["notice"])
+        return {"first hybrid": (time.perf_counter() - began) * 1000}, self.request(path)
 
 
 @contextlib.contextmanager

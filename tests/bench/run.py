@@ -39,7 +39,9 @@ ROWS: dict[str, tuple[str, str, float | None]] = {
     "cli common": ("Keyword search by CLI, common word", "ms", 4),
     "cli phrase": ("Keyword search by CLI, phrase", "ms", 4),
     "http hybrid": ("Hybrid search over HTTP, against a keyword phrase", "ms", 1),
+    "first hybrid": ("The first hybrid search, which loads the model and the vectors", "ms", None),
     "embedding": ("Embedding all of history", "s", None),
+    "stand-in": ("Storing a stand-in's vectors for all of history", "s", None),
     "http usage": ("Usage report over HTTP", "ms", 10),
     "cli usage": ("Usage report by CLI", "ms", 10),
     "list": ("50 sessions listed", "ms", 2),
@@ -76,7 +78,13 @@ def options() -> argparse.Namespace:
     )
     parser.add_argument("--python", default="python3", help="Python 3.12 or later, for the peers")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
-    parser.add_argument("--meaning", action="store_true", help="also embed everything, and time hybrid search")
+    parser.add_argument(
+        "--meaning",
+        nargs="?",
+        const="model",
+        choices=["model", "stand-in"],
+        help="also embed everything, and time hybrid search; a stand-in's vectors take minutes and not hours",
+    )
     parser.add_argument("--live", action="store_true", help="also record the corpus line by line, and measure the disk")
     return parser.parse_args()
 
@@ -151,9 +159,11 @@ def measure(asked: argparse.Namespace, tools: dict[str, Tool]) -> None:
             race_rows(tools, LAST)
         if asked.meaning:
             with step("kcap, with meaning"):
-                tools[KCAP].figures |= kcap.embed()
+                tools[KCAP].figures |= kcap.embed() if asked.meaning == "model" else kcap.embed_by_stand_in()
+                first, hybrid = kcap.hybrid_search()
+                tools[KCAP].figures |= first
                 for name, tool in tools.items():
-                    if trial := kcap.hybrid_search() if name == KCAP else tool.trials.get("http phrase"):
+                    if trial := hybrid if name == KCAP else tool.trials.get("http phrase"):
                         tool.trials["http hybrid"] = trial
                 race_rows(tools, ["http hybrid"])
     if asked.live:
