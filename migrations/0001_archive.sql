@@ -10,8 +10,8 @@ create table archive (
     pruned_through bigint not null default 0,
     -- The last id given to a session, thread or source. None is given twice.
     last_id integer not null default 0,
-    -- Something was deleted, and its bytes may still be in Postgres's files.
-    scrub_due boolean not null default false,
+    -- How many deletions have left bytes that may still be in Postgres's files.
+    scrubs_owed bigint not null default 0,
     -- The fingerprint of the prices at which stored calls are costed.
     prices text not null default ''
 );

@@ -46,6 +46,7 @@ create table events (
 create index on events (thread, key);
 create index on events (thread, turn) where kind = 'user_message';
 create index on events (thread, seq) where is_error;
+create index on events (thread, invocation) where is_error;
 create index on events (thread) where spill is not null;
 
 -- One turn's events, found by the prompts at its ends. A subagent has none, so its whole thread is looked through.
@@ -67,11 +68,12 @@ create table edits (
 );
 create index on edits (thread, seq);
 
--- Edits whose tool call did not fail. Few events are edits, so each is looked up rather than all of them read.
+-- Edits whose tool call did not fail. An edit's event is looked up only by a query that asks for one of its columns.
 create view applied_edits as
-select d.*, e.turn, e.at
-from edits d, lateral (select key, turn, at from events where thread = d.thread and seq = d.seq offset 0) e
-where not exists (select from events r where r.thread = d.thread and r.key = ~e.key and r.is_error offset 0);
+select d.*, (select turn from events where thread = d.thread and seq = d.seq) as turn,
+       (select at from events where thread = d.thread and seq = d.seq) as at
+from edits d
+where not exists (select from events where thread = d.thread and invocation = d.seq and is_error offset 0);
 
 create view subagents as
 select t.id as thread, t.session, t.agent_id, t.agent_type, t.description, t.model, t.parent_agent_id, t.started_at,

@@ -21,9 +21,7 @@ comment on column v_an_sessions.duration_min is 'first to last event, idle time 
 create view v_an_session_steps as
 select s.session_id, s.repo_hash, t.agent_id, e.seq as event_index, e.turn as turn_index, e.at as occurred_at, e.kind,
        e.tool as tool_name, e.action, e.label as summary,
-       e.is_error or exists (
-           select from events r where r.thread = e.thread and r.key = ~e.key and r.kind = 'tool_result' and r.is_error
-       ) as is_error,
+       e.is_error or exists (select from events r where r.thread = e.thread and r.invocation = e.seq and r.is_error) as is_error,
        case when e.kind = 'tool_invocation' then (
            select duration_ms from events r where r.thread = e.thread and r.key = ~e.key and r.kind = 'tool_result' limit 1
        ) end as latency_ms

@@ -8,13 +8,9 @@ use axum::{
     response::Response,
 };
 use sqlx::AssertSqlSafe;
-use tokio::{
-    sync::{Mutex, watch},
-    task::block_in_place,
-    time::sleep,
-};
+use tokio::{sync::watch, task::block_in_place, time::sleep};
 
-use crate::{App, Result, archive::repack, custody::snapshots, search};
+use crate::{App, Result, archive::repack, custody::scrub, search};
 
 /// After this long without a request, the server counts as at rest.
 const REST: Duration = Duration::from_secs(15);
@@ -26,13 +22,12 @@ pub(crate) struct Traffic {
     last_request: watch::Sender<Instant>,
     /// An import counts as under way until then.
     importing_until: watch::Sender<Instant>,
-    scrubbing: Mutex<()>,
 }
 
 impl Default for Traffic {
     fn default() -> Self {
         let now = || watch::Sender::new(Instant::now());
-        Self { last_request: now(), importing_until: now(), scrubbing: Mutex::new(()) }
+        Self { last_request: now(), importing_until: now() }
     }
 }
 
@@ -75,11 +70,12 @@ pub(crate) async fn note_request(State(app): State<App>, request: Request, next:
 pub(crate) async fn work(app: App) -> Result<()> {
     let (mut head, mut requests) = (app.head.subscribe(), app.traffic.last_request.subscribe());
     let (mut tidied, mut compacted) = (None, None);
+    scrub::run(app.clone()).await?;
     loop {
-        scrub(app.clone()).await?;
         app.traffic.lull(REST, AT_LEAST_EVERY).await;
         requests.mark_unchanged();
         let latest = *head.borrow_and_update();
+        scrub::run(app.clone()).await?;
         if tidied.replace(latest) != Some(latest) {
             repack::run(&app).await?;
             prune(&app).await?;
@@ -119,7 +115,7 @@ async fn prune(app: &App) -> Result<()> {
 async fn compact(app: &App) -> Result<()> {
     let sql = "select pg_total_relation_size('blocks') > 1.25 * coalesce(sum(length(data) + 200), 0) + (16 << 20) from blocks";
     if sqlx::query_scalar(sql).fetch_one(&app.db).await? {
-        rewrite_tables(app).await?;
+        scrub::rewrite_tables(app).await?;
         vacuum(app).await?;
     }
     Ok(())
@@ -138,57 +134,6 @@ async fn vacuum(app: &App) -> Result<()> {
     let sql = "select pg_current_wal_lsn() - redo_lsn > 8 << 20 from pg_control_checkpoint()";
     if sqlx::query_scalar(sql).fetch_one(&app.db).await.unwrap_or(false) {
         let _ = sqlx::raw_sql("checkpoint").execute(&app.db).await;
-    }
-    Ok(())
-}
-
-/// Asks for a [`scrub`] besides any that is under way, which would otherwise count as this one.
-pub(crate) async fn owe_scrub(app: &App) -> Result<()> {
-    let _alone = app.traffic.scrubbing.lock().await;
-    sqlx::query("update archive set scrub_due = true").execute(&app.db).await?;
-    Ok(())
-}
-
-/// If something was deleted, rewrites or removes the files in which its bytes linger: snapshots, index segments, tables
-/// and Postgres's log.
-pub async fn scrub(app: App) -> Result<()> {
-    let _alone = app.traffic.scrubbing.lock().await;
-    let (due, as_of): (bool, i64) =
-        sqlx::query_as("select scrub_due, last_change from archive").fetch_one(&app.db).await?;
-    if !due {
-        return Ok(());
-    }
-    app.shown.forget();
-    snapshots::drop_stale(&app).await?;
-    search::settle(&app).await?;
-    search::drop_unused_vectors(&app, true).await?;
-    let (purged, rewritten) = tokio::join!(tokio::spawn(search::purge(app.clone())), rewrite_tables(&app));
-    purged?.and(rewritten)?;
-    let sql =
-        "update archive set scrub_due = exists (select from changes where id > $1 and kind in ('deleted', 'cleared'))";
-    sqlx::query(sql).bind(as_of).execute(&app.db).await?;
-    Ok(())
-}
-
-/// Writes every table anew, with its live rows alone, and has Postgres drop its log of the old ones.
-async fn rewrite_tables(app: &App) -> Result<()> {
-    let sql = "select quote_ident(tablename) from pg_tables where schemaname = current_schema()";
-    for table in sqlx::query_scalar::<_, String>(sql).fetch_all(&app.db).await? {
-        // The planner's statistics quote values, and are replaced only by analysing again.
-        sqlx::raw_sql(AssertSqlSafe(format!("vacuum (full, analyze) {table}"))).execute(&app.db).await?;
-    }
-    // Analysing an empty table keeps the statistics that it had.
-    let forget = "delete from pg_statistic where starelid in (
-                      select oid from pg_class
-                      where reltuples = 0 and relnamespace = to_regnamespace(quote_ident(current_schema())))";
-    let switch = "select pg_switch_wal()";
-    let mut refusal = None;
-    // A database's owner may do some of these, and only a superuser the others.
-    for sql in [forget, "vacuum full pg_statistic", switch, "checkpoint", switch, "checkpoint"] {
-        refusal = refusal.or(sqlx::raw_sql(sql).execute(&app.db).await.err());
-    }
-    if let Some(error) = refusal {
-        tracing::warn!("deleted text stays in Postgres's log until that is recycled: {error}");
     }
     Ok(())
 }

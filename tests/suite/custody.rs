@@ -4,6 +4,7 @@ mod backup;
 mod machines;
 mod redaction;
 mod removal;
+mod scrub;
 pub mod upgrade;
 
 use reqwest::Method;

@@ -55,6 +55,11 @@ impl Args {
                 true => show::print(&format!("Deleted {id}. It will not be recorded again.\n"))?,
                 false => show::print(&format!("Nothing of {id} is stored, and it will not be recorded.\n"))?,
             }
+            if !deleted.erased {
+                show::note(
+                    "Its bytes leave the disk once the server has been idle for 15 seconds, so leave it running.",
+                );
+            }
             for copy in &deleted.copies {
                 show::note(format_args!("A fork copied some of its turns, and {copy} still holds them."));
             }

@@ -260,6 +260,8 @@ pub struct Deleted {
     pub session_id: SessionId,
     /// False if nothing of it was stored. It will not be recorded either way.
     pub existed: bool,
+    /// False if its bytes are still in the server's files. They are erased once no request has come for 15 seconds.
+    pub erased: bool,
     /// Its origin and its forks, which keep their own copies of the turns that they share with it.
     pub copies: Vec<SessionId>,
 }

@@ -9,6 +9,7 @@ mod redactor;
 mod retention;
 mod routes;
 mod schema;
+pub(crate) mod scrub;
 pub mod snapshots;
 mod sweep;
 mod verify;
@@ -28,6 +29,7 @@ pub(crate) struct State {
     pub counters: metrics::Counters,
     /// One change to the redaction rules at a time.
     redacting: tokio::sync::Mutex<()>,
+    scrubbing: tokio::sync::Mutex<()>,
 }
 
 /// Finishes what a restore or a crash left owing, before anything is served.

@@ -6,9 +6,10 @@ use sqlx::types::Json;
 use super::{
     fingerprint::{ANCHOR_BYTES, Fingerprint},
     redactor::{MARKER, Rule, Rules},
+    scrub,
     sweep::{Mode, sweep},
 };
-use crate::{ApiError, App, Result, app::INGEST_SLOTS, upkeep};
+use crate::{ApiError, App, Result, app::INGEST_SLOTS};
 
 const LONGEST_RULE: usize = 16 << 10;
 const MOST_RULES_AT_ONCE: usize = 1000;
@@ -32,7 +33,7 @@ pub async fn add(app: &App, new: NewRedaction) -> Result<Redacted> {
     // Records that were redacted under the old rules are stored before the sweep looks.
     drop(app.ingest_slots.acquire_many(INGEST_SLOTS).await);
     let found = sweep_due(app).await?;
-    upkeep::scrub(app.clone()).await?;
+    scrub::run(app.clone()).await?;
     Ok(found)
 }
 
@@ -69,7 +70,7 @@ pub(super) async fn sweep_due(app: &App) -> Result<Redacted> {
     }
     let found = sweep(app, &Rules::new(&rules)?, Mode::Replace).await?;
     // Even if nothing was found: text that was edited away earlier lingers in the files too.
-    upkeep::owe_scrub(app).await?;
+    scrub::owe(&app.db).await?;
     sqlx::query("update redactions set due = false, swept_at = coalesce(swept_at, now())").execute(&app.db).await?;
     Ok(found)
 }

@@ -5,8 +5,8 @@ use std::{fs, time::Duration};
 use kcap_api::text::counted;
 use serde::Deserialize;
 
-use super::snapshots;
-use crate::{App, Result, changes::Write, sessions, upkeep};
+use super::{scrub, snapshots};
+use crate::{App, Result, changes::Write, sessions};
 
 const LOOK_EVERY: Duration = Duration::from_secs(3600);
 
@@ -50,7 +50,7 @@ async fn expire(app: &App) -> Result<()> {
     }
     if expired > 0 {
         tracing::info!("deleted {} older than {days} days", counted(expired, "session"));
-        upkeep::scrub(app.clone()).await?;
+        scrub::if_quick(app).await?;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use axum::{
     Json,
     extract::{Query, State},
+    response::Response,
 };
 use kcap_api::{
     AgentId, Event, EventKind, SessionId, Spend, Time,
@@ -27,6 +28,7 @@ use super::{
 use crate::{
     ApiError, App, Result, Routes,
     changes::{ChangeKind, Write},
+    http::quick_json,
     knowledge,
     sessions::{SessionPath, SessionRef},
 };
@@ -108,11 +110,7 @@ struct Traced {
 
 /// Returns a session's events, with long tool results cut.
 #[utoipa::path(get, path = "/api/sessions/{id}/eval-context", params(SessionPath, ContextQuery), responses((status = 200, body = Object)))]
-async fn context(
-    State(app): State<App>,
-    session: SessionRef,
-    Query(query): Query<ContextQuery>,
-) -> Result<Json<Context>> {
+async fn context(State(app): State<App>, session: SessionRef, Query(query): Query<ContextQuery>) -> Result<Response> {
     let threshold = query.threshold.unwrap_or(USUAL_THRESHOLD);
     let record = Record::read(&app, &session, query.chain == Some(true), threshold, usize::MAX).await?;
     let lanes = record.lanes.into_iter().map(|lane| lane.session_id);
@@ -130,7 +128,7 @@ async fn context(
         let Event { kind, timestamp, text, tool, is_error, agent_id, .. } = entry.event;
         Traced { kind, timestamp, text, tool, is_error, agent_id }
     });
-    Ok(Json(Context { session_id: session.session_id, session_chain, trace: trace.collect(), compaction }))
+    quick_json(&Context { session_id: session.session_id, session_chain, trace: trace.collect(), compaction })
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -53,7 +53,7 @@ impl Instance {
     async fn fix(self, app: &App) -> Result<Option<Fix>> {
         let sql = "select seq, at, action, coalesce(label, '') from events i
                    where thread = $1 and seq > $2 and seq <= $3 and kind = 'tool_invocation' and action in ('shell', 'edit')
-                     and not exists (select from events where thread = $1 and key = ~i.key and is_error) order by seq";
+                     and not exists (select from events where thread = $1 and invocation = i.seq and is_error) order by seq";
         let between = sqlx::query_as::<_, (i32, Time, Action, String)>(sql).bind(self.thread).bind(self.invocation);
         let mut between = between.bind(self.overcome_at).fetch_all(&app.db).await?;
         let Some((event_index, at, _, command)) = between.pop() else { return Ok(None) };

@@ -7,7 +7,7 @@ use super::{
     limits::{self, LONGEST_LINE},
     search,
 };
-use crate::{ApiError, App, Result, changes::Write, sessions};
+use crate::{ApiError, App, Result, changes::Write, custody::scrub, sessions};
 
 fn content(app: &App, form: Form, text: &str) -> Result<String> {
     match form {
@@ -106,8 +106,6 @@ pub async fn restore(app: &App, memory: &MemoryRef) -> Result<Memory> {
 pub async fn erase(app: &App, memory: &MemoryRef) -> Result<()> {
     let mut write = Write::begin(app).await?;
     sqlx::query("delete from memories where id = $1").bind(memory.id).execute(write.db()).await?;
-    sqlx::query("update archive set scrub_due = true").execute(write.db()).await?;
-    write.commit().await?;
-    tokio::spawn(crate::upkeep::scrub(app.clone()));
-    Ok(())
+    scrub::owe(write.db()).await?;
+    write.commit().await
 }

@@ -13,6 +13,7 @@ use super::{answers, fields, read, reading::Reading};
 use crate::{
     ApiError, App, Result,
     changes::{ChangeKind, Write},
+    custody::scrub,
     sessions,
 };
 
@@ -110,7 +111,7 @@ pub(super) async fn delete(app: &App, id: &str) -> Result<()> {
     {
         return Err(read::missing(id, None));
     }
-    sqlx::query("update archive set scrub_due = true").execute(write.db()).await?;
+    scrub::owe(write.db()).await?;
     write.commit().await?;
     answers::CHANGED.notify_waiters();
     Ok(())

@@ -111,15 +111,17 @@ impl Surroundings {
     }
 }
 
-/// The evidence about one file, oldest first.
-pub fn gather(
-    question: &WhyQuestion,
-    file: &FileQuestion,
-    writes: &[Write],
-    surroundings: &Surroundings,
-    balances: &HashMap<(i32, i32), Balance>,
-) -> Vec<Evidence> {
-    let (mut versions, mut paths, mut evidence) = (Versions::new(&file.earlier), HashMap::new(), Vec::new());
+/// What one write left in a file, whatever surrounds it.
+pub struct Draft {
+    write: usize,
+    path: usize,
+    is_foreign: bool,
+    passages: Vec<Passage>,
+}
+
+/// Of each write that bears on one file, oldest first.
+pub fn drafts(question: &WhyQuestion, file: &FileQuestion, writes: &[Write]) -> Vec<Draft> {
+    let (mut versions, mut paths, mut drafts) = (Versions::new(&file.earlier), HashMap::new(), Vec::new());
     for (index, write) in writes.iter().enumerate() {
         let is_foreign = !write.call.is_about(&write.edit.path, question, file);
         if is_foreign && !file.moved_from.contains(&write.edit.path) {
@@ -128,12 +130,27 @@ pub fn gather(
         let known = paths.len();
         let path =
             *paths.entry(write.call.relative(&write.edit.path, question).unwrap_or(&write.edit.path)).or_insert(known);
+        drafts.push(Draft { write: index, path, is_foreign, passages: versions.apply(&write.edit) });
+    }
+    drafts
+}
+
+/// The evidence about one file, oldest first.
+pub fn gather(
+    drafts: &[Draft],
+    writes: &[Write],
+    surroundings: &Surroundings,
+    balances: &HashMap<(i32, i32), Balance>,
+) -> Vec<Evidence> {
+    let mut evidence = Vec::new();
+    for &Draft { write: index, path, is_foreign, ref passages } in drafts {
+        let write = &writes[index];
         for (at, text, is_same_file) in surroundings.readings(index, write) {
             let (kind, path) = if is_same_file { (Kind::Read, path) } else { (Kind::ReadElsewhere, usize::MAX) };
             let is_foreign = is_foreign && is_same_file;
             evidence.push(Evidence { write: None, kind, at, path, is_foreign, passages: vec![Passage::seen(&text)] });
         }
-        let (kind, mut passages) = (surroundings.kind_of(write), versions.apply(&write.edit));
+        let (kind, mut passages) = (surroundings.kind_of(write), passages.clone());
         if let Some(balance) = balances.get(&(write.call.thread, write.call.turn)) {
             passages.iter_mut().for_each(|passage| passage.discount_moved(balance));
         }

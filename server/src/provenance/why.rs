@@ -78,13 +78,15 @@ fn winners<'a>(file: &'a File, claims: &'a [Option<Claim>]) -> impl Iterator<Ite
 /// Reading what surrounds a write is the costly part, so it is done only for those that would otherwise win a line.
 async fn attribute(app: &App, question: &WhyQuestion, files: &[File<'_>], writes: &[Write]) -> Result<Claims> {
     let (mut surroundings, mut checked) = (Surroundings::default(), BTreeSet::new());
+    let drafts: Vec<_> =
+        block_in_place(|| question.files.iter().map(|file| evidence::drafts(question, file, writes)).collect());
     loop {
         let claims: Claims = block_in_place(|| {
             let balances = surroundings.balances(writes);
-            let settle = |(asked, file)| {
-                claims::settle(file, &evidence::gather(question, asked, writes, &surroundings, &balances))
+            let settle = |(drafts, file): (&Vec<_>, _)| {
+                claims::settle(file, &evidence::gather(drafts, writes, &surroundings, &balances))
             };
-            question.files.iter().zip(files).map(settle).collect()
+            drafts.iter().zip(files).map(settle).collect()
         });
         let known = checked.len();
         checked.extend(

@@ -138,7 +138,7 @@ async fn calls(app: &App, question: &WhyQuestion, names: &[String], events: &[(i
         lateral (select * from events where thread = n.thread and seq = n.seq offset 0) e
         where (s.repo_hash = $1 or s.repo_hash is null or starts_with(s.repo_owner, 'local~') or s.root = $2 or starts_with(n.path, $2))
           and (e.action = 'shell' and n.path is null
-               or not exists (select from events r where r.thread = e.thread and r.key = ~e.key and r.is_error offset 0))
+               or not exists (select from events r where r.thread = e.thread and r.invocation = e.seq and r.is_error offset 0))
           and (s.origin is null and s.forked_from is null or is_original(s.id, e.key))
         order by e.at, n.thread, n.seq";
     let (threads, indexes): (Vec<i32>, Vec<i32>) = events.iter().copied().unzip();

@@ -1,7 +1,5 @@
 //! Deleting a session for good.
 
-use std::time::Duration;
-
 use axum::http::StatusCode;
 use kcap_api::{Deleted, SessionId};
 
@@ -9,12 +7,10 @@ use super::SessionRef;
 use crate::{
     ApiError, App, Result,
     changes::Write,
+    custody::scrub,
     projection::{forks, rebuild},
-    upkeep,
 };
 
-/// On a large archive the files are rewritten for longer than a caller should wait, and that goes on without it.
-const PATIENCE: Duration = Duration::from_secs(10);
 /// An id that is not stored is kept out of the archive only if it is too long to be a mistyped prefix.
 const SHORTEST_WHOLE_ID: usize = 24;
 
@@ -26,7 +22,7 @@ pub async fn delete(app: &App, id: SessionId) -> Result<Deleted> {
         Err(error) if error.status == StatusCode::NOT_FOUND && id.key().len() >= SHORTEST_WHOLE_ID => {
             bury(&mut write, &id).await?;
             write.commit().await?;
-            return Ok(Deleted { session_id: id, existed: false, copies: Vec::new() });
+            return Ok(Deleted { session_id: id, existed: false, erased: true, copies: Vec::new() });
         }
         found => found?,
     };
@@ -35,10 +31,8 @@ pub async fn delete(app: &App, id: SessionId) -> Result<Deleted> {
     let sql = "select session_id from sessions where id = any($1) order by key";
     let copies: Vec<SessionId> = sqlx::query_scalar(sql).bind(relatives).fetch_all(write.db()).await?;
     write.commit().await?;
-    if let Ok(scrubbed) = tokio::time::timeout(PATIENCE, tokio::spawn(upkeep::scrub(app.clone()))).await {
-        scrubbed??;
-    }
-    Ok(Deleted { session_id: session.session_id, existed: true, copies })
+    let erased = scrub::if_quick(app).await?;
+    Ok(Deleted { session_id: session.session_id, existed: true, erased, copies })
 }
 
 /// Removes a session's rows and leaves its tombstone. Whatever refers to `sessions` goes with it, by cascade.
@@ -51,7 +45,7 @@ pub async fn erase(write: &mut Write, session: &SessionRef) -> Result<()> {
     ] {
         sqlx::query(sql).bind(session.id).execute(write.db()).await?;
     }
-    sqlx::query("update archive set scrub_due = true").execute(write.db()).await?;
+    scrub::owe(write.db()).await?;
     bury(write, &session.session_id).await?;
     write.session_deleted(session.id, &session.session_id);
     forks::settle(write, &relatives).await

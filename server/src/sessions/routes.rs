@@ -146,14 +146,14 @@ async fn recap(
     session: SessionRef,
     Path(asked): Path<SessionPath>,
     Query(query): Query<Chain>,
-) -> Result<Json<Vec<RecapEntry>>> {
+) -> Result<Response> {
     let mut entries = super::recap(&app, &session, query.chain == Some(true)).await?;
     // The stock client asks without dashes, and looks for that spelling in the answer.
     if let Ok(spelling) = asked.id.parse::<SessionId>() {
         let own = entries.iter_mut().filter(|entry| entry.session_id.key() == spelling.as_str());
         own.for_each(|entry| entry.session_id = spelling.clone());
     }
-    Ok(Json(entries))
+    quick_json(&entries)
 }
 
 /// Lists a session's failures.

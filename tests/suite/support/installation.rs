@@ -142,11 +142,23 @@ impl Installation {
     /// Runs statements in the running server's database, behind its back.
     #[track_caller]
     pub fn sql(&self, statements: &str) {
+        self.try_sql(statements).unwrap();
+    }
+
+    /// Waits until another connection to the server's database runs a statement that is `like` this.
+    pub fn await_statement(&self, like: &str) {
+        let running = format!(
+            "select from pg_stat_activity where datname = current_database() and state = 'active' and query like '{like}'"
+        );
+        eventually(like, || self.try_sql(&format!("do $$ begin assert exists ({running}); end $$")).ok());
+    }
+
+    fn try_sql(&self, statements: &str) -> sqlx::Result<()> {
         let private =
             || PgConnectOptions::new().socket(self.root().join("run")).port(5432).username("kcap").database("postgres");
         let external = self.environment.get(OsStr::new("KCAP_DATABASE_URL"));
         let database = external.map_or_else(private, |url| url.to_str().unwrap().parse().unwrap());
-        execute(&database, statements.to_owned()).unwrap();
+        execute(&database, statements.to_owned())
     }
 
     /// The standard output of a command that must succeed.
