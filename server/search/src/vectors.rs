@@ -1,7 +1,6 @@
 //! One model's vectors, scanned in memory.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use kcap_api::EventKind;
 use simsimd::SpatialSimilarity;
 
@@ -43,60 +42,89 @@ pub struct Embedded {
     pub vector: Vector,
 }
 
-/// Each turn's passages, by thread and turn.
+struct Passage {
+    place: Place,
+    kind: EventKind,
+    at: i64,
+    /// What makes its vector's length 1.
+    scale: f32,
+}
+
+/// Passages in no order, and their vectors end to end: a scan waits for memory more than it computes.
 #[derive(Default)]
-pub struct Vectors(HashMap<(i32, i32), Vec<Embedded>>);
+pub struct Vectors {
+    passages: Vec<Passage>,
+    components: Vec<i8>,
+}
+
+fn dot(a: &[i8], b: &[i8]) -> f32 {
+    i8::dot(a, b).unwrap_or_default() as f32
+}
+
+fn scale(vector: &[i8]) -> f32 {
+    dot(vector, vector).sqrt().max(1.0).recip()
+}
 
 impl Vectors {
-    pub fn add(&mut self, passage: Embedded) {
-        self.0.entry((passage.place.thread, passage.place.turn)).or_insert_with(|| Vec::with_capacity(1)).push(passage);
+    /// A vector that is not as wide as the others is left out.
+    pub fn add(&mut self, Embedded { place, kind, at, vector }: Embedded) {
+        if self.width().is_none_or(|width| width == vector.width()) {
+            self.passages.push(Passage { place, kind, at, scale: scale(&vector.0) });
+            self.components.extend_from_slice(&vector.0);
+        }
     }
 
     /// `None` while there are none.
     pub fn width(&self) -> Option<usize> {
-        self.0.values().flatten().next().map(|passage| passage.vector.width())
+        self.components.len().checked_div(self.passages.len())
     }
 
-    pub fn remove_turn(&mut self, thread: i32, turn: i32) {
-        self.0.remove(&(thread, turn));
+    /// Removes the passages at the places that `is_gone` picks.
+    pub fn remove(&mut self, is_gone: impl Fn(Place) -> bool) {
+        let width = self.width().unwrap_or_default();
+        for number in (0..self.passages.len()).rev() {
+            if is_gone(self.passages[number].place) {
+                self.passages.swap_remove(number);
+                let last = self.passages.len() * width;
+                self.components.copy_within(last.., number * width);
+                self.components.truncate(last);
+            }
+        }
     }
 
-    pub fn remove_session(&mut self, session: i32) {
-        self.0.retain(|_, passages| passages.iter().any(|passage| passage.place.session != session));
+    fn each(&self) -> impl Iterator<Item = (&Passage, &[i8])> {
+        self.passages.iter().zip(self.components.chunks_exact(self.width().unwrap_or_default().max(1)))
     }
 
     /// Each turn that the filter admits, as its most similar passage.
-    pub fn compare(&self, query: &Vector, filter: &Filter) -> Vec<Found> {
+    pub fn compare(&self, Vector(query): &Vector, filter: &Filter) -> Vec<Found> {
         if filter.failed || filter.tool.is_some() {
             return Vec::new();
         }
-        let admits = |passage: &&Embedded| {
+        let admitted = self.each().filter(|(passage, _)| {
             filter.admits_session(passage.place.session)
                 && filter.kind.is_none_or(|kind| kind == passage.kind)
                 && filter.admits_time(|| passage.at)
-        };
-        let found = |passage: &Embedded| Found {
-            place: passage.place,
-            at: passage.at,
-            score: query.similarity(&passage.vector),
-            exact: false,
-            matches: 0,
-        };
-        self.0
-            .values()
-            .filter_map(|passages| passages.iter().filter(admits).map(found).max_by(|a, b| a.score.total_cmp(&b.score)))
-            .collect()
+        });
+        let (query_scale, mut best, mut slots) = (scale(query), Vec::<Found>::new(), HashMap::default());
+        for (&Passage { place, at, scale, .. }, vector) in admitted {
+            let found = Found { place, at, score: dot(query, vector) * query_scale * scale, exact: false, matches: 0 };
+            let slot = *slots.entry((place.thread, place.turn)).or_insert(best.len());
+            match best.get_mut(slot) {
+                None => best.push(found),
+                Some(held) if (found.score, found.place) > (held.score, held.place) => *held = found,
+                Some(_) => {}
+            }
+        }
+        best
     }
 
     /// The mean direction of a session's passages.
     pub fn centre_of(&self, session: i32) -> Option<Vector> {
         let mut sum = Vec::new();
-        for Vector(components) in
-            self.0.values().flatten().filter(|passage| passage.place.session == session).map(|passage| &passage.vector)
-        {
-            let length = components.iter().map(|component| f32::from(*component).powi(2)).sum::<f32>().sqrt().max(1.0);
-            sum.resize(components.len(), 0.0);
-            sum.iter_mut().zip(components).for_each(|(sum, component)| *sum += f32::from(*component) / length);
+        for (passage, vector) in self.each().filter(|(passage, _)| passage.place.session == session) {
+            sum.resize(vector.len(), 0.0);
+            sum.iter_mut().zip(vector).for_each(|(sum, component)| *sum += f32::from(*component) * passage.scale);
         }
         (!sum.is_empty()).then(|| Vector::quantize(&sum))
     }

@@ -1,7 +1,11 @@
-//! Properties of keyword search that must hold for any text and any query.
+//! Properties of search that must hold for any text and any query.
+
+use std::collections::BTreeMap;
 
 use kcap_api::{EventKind, Time};
-use kcap_search::{Document, Filter, KeywordIndex, Pattern, Place, Query, passages, snippet};
+use kcap_search::{
+    Document, Embedded, Filter, KeywordIndex, Pattern, Place, Query, Vector, Vectors, passages, snippet,
+};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 /// Pieces of everything that the tokenizer and the query language treat specially.
@@ -143,4 +147,33 @@ async fn merging_segments_changes_no_result() {
     assert_eq!((found(), before.len()), (before, 1605));
     index.stop_writing();
     assert_eq!(KeywordIndex::open(&folder.path().join("index")).unwrap().recover().as_deref(), Some("7"));
+}
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    #[test]
+    fn each_remaining_turn_scores_as_its_most_similar_passage(
+        steps in prop::collection::vec((0..3, 0..3, prop::option::weighted(0.8, [-1.0f32..1.0, -1.0..1.0, 0.1..1.0])), 0..40),
+    ) {
+        let query = Vector::quantize(&[0.3, -0.5, 0.8]);
+        let (mut vectors, mut expected) = (Vectors::default(), BTreeMap::new());
+        for (thread, turn, components) in steps {
+            let place = Place { session: thread, thread, turn, index: 0 };
+            if let Some(components) = components {
+                let vector = Vector::quantize(&components);
+                let best = expected.entry(place).or_insert(f32::MIN);
+                *best = best.max(query.similarity(&vector));
+                vectors.add(Embedded { place, kind: EventKind::UserMessage, at: 0, vector });
+            } else {
+                expected.remove(&place);
+                vectors.remove(|held| held == place);
+            }
+        }
+        let found = vectors.compare(&query, &Filter::default());
+        prop_assert_eq!(found.len(), expected.len());
+        for found in found {
+            prop_assert!((found.score - expected[&found.place]).abs() < 1e-3);
+        }
+    }
 }

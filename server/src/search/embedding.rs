@@ -201,7 +201,7 @@ async fn embed(app: &App, model: &Embedder, queued: &[(i32, i32, i32)]) -> Resul
     rows.copy(write.db()).await?;
     if !meaning.is_switching() {
         meaning.change(|memory| {
-            queued.iter().for_each(|(thread, turn, _)| memory.remove_turn(*thread, *turn));
+            memory.remove(|place| queued.iter().any(|&(thread, turn, _)| (thread, turn) == (place.thread, place.turn)));
             for Piece { place, kind, at, hash, .. } in pieces {
                 memory.add(Embedded { place, kind, at: at.millis(), vector: vectors[&hash].clone() });
             }

@@ -230,7 +230,7 @@ async fn apply(app: &App, db: &mut PgConnection, step: &[Change]) -> Result<Opti
                 }
                 ChangeKind::Cleared | ChangeKind::Deleted => {
                     index.remove_session(change.session)?;
-                    app.indexes.meaning.change(|vectors| vectors.remove_session(change.session));
+                    app.indexes.meaning.change(|vectors| vectors.remove(|place| place.session == change.session));
                 }
                 ChangeKind::Described => {
                     index.remove(change.session, DESCRIPTION)?;

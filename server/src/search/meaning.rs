@@ -8,6 +8,7 @@ use std::{
 use futures_util::TryStreamExt;
 use kcap_api::{EventKind, Time, status::Embeddings};
 use kcap_search::{Embedded, Embedder, Filter, Found, Place, Purpose, Vector, Vectors};
+use tokio::task::block_in_place;
 
 use crate::{App, Settings};
 
@@ -143,7 +144,7 @@ fn compare(
             query.width()
         )));
     }
-    Ok(vectors.compare(&query, filter))
+    Ok(block_in_place(|| vectors.compare(&query, filter)))
 }
 
 async fn load(app: &App) -> Result<(), Unavailable> {
