@@ -39,6 +39,7 @@ test("a file's lines lead to the reasoning behind them, and on to the session", 
   await assertAccessible(page);
   await page.getByRole("button", { name: "Add up the cart <b>exactly</b>." }).click();
   const story = page.getByRole("dialog");
+  await story.getByRole("heading", { name: "Reasoning" }).waitFor();
   assert.match(await story.innerText(), /0\.1 \+ 0\.2[^]*floats drift/);
   await assertAccessible(page);
   await story.getByRole("link", { name: "Open the edit in its session" }).click();

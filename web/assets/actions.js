@@ -88,7 +88,11 @@ on("submit", "form[data-filter]", (form, event) => {
 });
 
 on("toggle", "details[open]", load);
-on("click", "[data-open]", ({ dataset }) => /** @type {HTMLDialogElement} */ (one(`#${dataset.open}`)).showModal());
+on("click", "[data-open]", ({ dataset }) => {
+  const dialog = /** @type {HTMLDialogElement} */ (one(`#${dataset.open}`));
+  dialog.showModal();
+  return load(dialog);
+});
 on("click", "[data-close]", (button, event) => {
   event.preventDefault();
   button.closest("dialog")?.close();

@@ -75,7 +75,7 @@ const mounted = new WeakSet();
 const loads = new WeakMap();
 
 /**
- * Fills each `data-load` that is not folded away with the fragment that it names, once.
+ * Fills each `data-load` that is not folded away or in a closed dialog with the fragment that it names, once.
  * @param {ParentNode} root
  */
 export function load(root) {
@@ -86,7 +86,7 @@ export function load(root) {
     await load(place);
     place.dispatchEvent(new Event("filled", { bubbles: true }));
   };
-  return Promise.all(all("[data-load]:not(details:not([open]) *)", root).map((place) => {
+  return Promise.all(all("[data-load]:not(:is(details, dialog):not([open]) *)", root).map((place) => {
     const failed = (/** @type {Error} */ error) => {
       loads.delete(place);
       place.replaceChildren(Object.assign(document.createElement("p"), { className: "callout bad sentence", textContent: error.message }));

@@ -22,6 +22,7 @@ pub mod working_trees;
 mod writes;
 
 pub use checkout::Checkout;
+pub use origin::story;
 pub(crate) use routes::routes;
 pub use why::why;
 

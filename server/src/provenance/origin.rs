@@ -3,13 +3,16 @@
 use std::collections::HashMap;
 
 use kcap_api::{
-    EventKind, Time, Vendor,
+    AgentId, EventKind, Time, Vendor,
     provenance::{Confidence, FailedAttempt, Origin, Place},
     text::both_ends,
 };
 
 use super::writes::read_events;
-use crate::{App, Result};
+use crate::{
+    ApiError, App, Result,
+    sessions::{SessionRef, events::thread_of},
+};
 
 const MOST_EXPLAINED: usize = 100;
 /// How many thoughts, and how many failures, before the edit are told.
@@ -82,6 +85,14 @@ pub async fn outline(app: &App, edits: &[(i32, i32)]) -> Result<HashMap<(i32, i3
         ((thread, origin.place.event_index), Outline { origin, thread, turn, main_thread })
     };
     Ok(rows.into_iter().map(outline).collect())
+}
+
+/// The story of one edit, which is the event at `index`.
+pub async fn story(app: &App, session: &SessionRef, agent: Option<&AgentId>, index: i32) -> Result<Origin> {
+    let (thread, _) = thread_of(app, session, agent).await?;
+    let outlines = outline(app, &[(thread, index)]).await?.into_values().collect();
+    let missing = || ApiError::not_found(format!("the session {} has no event {index}", session.session_id));
+    explain(app, outlines, 1).await?.pop().ok_or_else(missing)
 }
 
 /// Tells the stories of the first `count`.

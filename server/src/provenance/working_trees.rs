@@ -69,7 +69,7 @@ impl WorkingTree {
         Ok(files)
     }
 
-    /// A tracked file's text, and the origins of all its lines.
+    /// A tracked file's text, and the origins of all its lines, without their stories.
     pub async fn annotate(&self, app: &App, path: &str) -> Result<(String, Why)> {
         let (checkout, tracked) = self.tracked().await?;
         if !tracked.iter().any(|file| file == path) {
@@ -80,12 +80,8 @@ impl WorkingTree {
         }
         let file = checkout.file(path, None).await?;
         let text = file.text.clone();
-        let question = WhyQuestion {
-            repo: Some(self.repo_hash.clone()),
-            files: vec![file],
-            explain: usize::MAX,
-            ..WhyQuestion::default()
-        };
+        let question =
+            WhyQuestion { repo: Some(self.repo_hash.clone()), files: vec![file], explain: 0, ..WhyQuestion::default() };
         Ok((text, checkout.why(question, |question| super::why(app, question)).await?))
     }
 }

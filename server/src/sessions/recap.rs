@@ -8,7 +8,7 @@ use kcap_api::{
 };
 
 use super::{
-    SessionRef,
+    SessionRef, ThreadRef,
     events::{self, Located, Span},
 };
 use crate::{App, Result};
@@ -52,13 +52,26 @@ fn whats_done(summary: &Summary) -> String {
     })
 }
 
+/// Each thread, with the indexes of its prompts, replies and edits.
+async fn worth_telling(app: &App, session: &SessionRef) -> Result<Vec<(ThreadRef, Vec<i32>)>> {
+    let sql = "select array(select seq from events where thread = $1 and kind in ('user_message', 'assistant_message')
+                            union select seq from edits where thread = $1 order by seq)";
+    let mut found = Vec::new();
+    for thread in super::threads(app, session).await? {
+        let indexes = sqlx::query_scalar(sql).bind(thread.id).fetch_one(&app.db).await?;
+        found.push((thread, indexes));
+    }
+    Ok(found)
+}
+
 pub async fn recap(app: &App, session: &SessionRef, chain: bool) -> Result<Vec<RecapEntry>> {
-    let told =
-        "select seq from events where thread = $1 and seq >= $2 and kind in ('user_message', 'assistant_message')
-                union select seq from edits where thread = $1 and seq >= $2 order by seq";
     let mut entries = Vec::new();
     for (place, session) in chain_of(app, session, chain).await?.iter().enumerate() {
-        let summary = super::summary(app, session).await?;
+        let (summary, plan, threads) = tokio::try_join!(
+            super::summary(app, session),
+            crate::plans::current(app, session),
+            worth_telling(app, session)
+        )?;
         let (session_id, timestamp) = (session.session_id.clone(), summary.session.last_activity_at);
         let content = whats_done(&summary);
         let head = RecapEntry {
@@ -71,12 +84,11 @@ pub async fn recap(app: &App, session: &SessionRef, chain: bool) -> Result<Vec<R
             timestamp,
         };
         entries.push(head.clone());
-        let plan =
-            crate::plans::current(app, session).await?.and_then(|plan| plan.documents.into_iter().next()?.content);
+        let plan = plan.and_then(|plan| plan.documents.into_iter().next()?.content);
         entries.extend(plan.map(|content| RecapEntry { kind: RecapKind::Plan, content, ..head.clone() }));
-        for thread in super::threads(app, session).await? {
+        for (thread, mut told) in threads {
             let already_told = if place > 0 && thread.agent_id.is_none() { summary.inherited_events } else { 0 };
-            let told: Vec<i32> = sqlx::query_scalar(told).bind(thread.id).bind(already_told).fetch_all(&app.db).await?;
+            told.retain(|index| *index >= already_told);
             let pages =
                 told.chunks(AT_ONCE).map(|page| page.iter().map(|&index| Span::one(thread.id, index)).collect());
             let mut pages = events::read_ahead(app, pages.collect(), &[]);

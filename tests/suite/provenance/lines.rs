@@ -282,4 +282,14 @@ fn the_dashboard_reads_only_tracked_files_and_only_for_the_owner() {
     for (root, path) in [(root, ".env"), (root, "link"), (root, "../diary"), (root, ".git/config"), (home, "diary")] {
         assert_eq!(page("owner", root, path), (404, false), "{path}");
     }
+
+    let story = |query: &str| {
+        let request = project.kcap.request(Method::GET, &format!("/sessions/{}/why?{query}", session_id(1)));
+        let (status, _, body) = http::send(request.bearer_auth(project.kcap.token("owner")));
+        (status, body.contains("apples") && !body.contains("<b>"))
+    };
+    assert_eq!(
+        ["event=1", "event=99", "event=1&agent=a1", "event=x"].map(story),
+        [(200, true), (404, false), (404, false), (400, false)]
+    );
 }

@@ -2,7 +2,7 @@
 
 use axum::Extension;
 use kcap_api::{
-    Spend,
+    AgentId, Spend,
     provenance::{
         CommitLink, Confidence, Origin, PullRequest, RepoWork, Review, ReviewQuery, ReviewedFile, Subject, Why,
     },
@@ -11,7 +11,7 @@ use kcap_api::{
 use kcap_server::{
     access::Caller,
     provenance::{
-        links, review,
+        self, links, review,
         working_trees::{self, EditedFile, WorkingTree},
     },
     sessions,
@@ -26,7 +26,11 @@ const MOST_FILES: usize = 200;
 const MOST_WORK: usize = 50;
 
 pub fn routes() -> Router<App> {
-    Router::new().route("/why", get(index)).route("/why/file", get(file)).route("/why/review", get(reviewed))
+    Router::new()
+        .route("/why", get(index))
+        .route("/why/file", get(file))
+        .route("/why/review", get(reviewed))
+        .route("/sessions/{id}/why", get(story))
 }
 
 /// The working trees that sessions ran in, and the one that the address names.
@@ -144,6 +148,23 @@ fn blocks(text: &str, origins: &[Origin]) -> Vec<Block> {
         text: lines.iter().flat_map(|(.., line)| [line, "\n"]).collect(),
     };
     lines.chunk_by(|a, b| a.0 == b.0).map(block).collect()
+}
+
+#[derive(Deserialize)]
+struct Edit {
+    agent: Option<AgentId>,
+    event: i32,
+}
+
+#[derive(Template)]
+#[template(path = "provenance/story.html")]
+struct Story {
+    origin: Origin,
+}
+
+async fn story(State(app): State<App>, session: SessionRef, visit: Visit) -> Result<Markup> {
+    let Edit { agent, event } = visit.parse()?;
+    Markup::of(&Story { origin: provenance::story(&app, &session, agent.as_ref(), event).await? })
 }
 
 #[derive(Deserialize)]
