@@ -42,6 +42,9 @@ test("a file's lines lead to the reasoning behind them, and on to the session", 
   await story.getByRole("heading", { name: "Reasoning" }).waitFor();
   assert.match(await story.innerText(), /0\.1 \+ 0\.2[^]*floats drift/);
   await assertAccessible(page);
+  await page.setViewportSize({ width: 1360, height: 300 });
+  const { y, height } = await story.boundingBox();
+  assert(y + height <= 300, "a tall dialog ends inside the window");
   await story.getByRole("link", { name: "Open the edit in its session" }).click();
   await page.waitForURL(`/sessions/${session.id}?event=4`);
 });
