@@ -175,21 +175,9 @@ class Kcap:
         psql = next(Path(self.work.env["KCAP_RUNTIME_DIR"]).glob("postgres-*/bin/psql"))
         sql = """update vectors set model = 'builtin:minilm';
                  update embedding_state set model = 'builtin:minilm', searching_with = 'builtin:minilm'"""
+        statements = ["-c", sql, "-c", "vacuum (full, analyze) vectors"]
         subprocess.run(
-            [
-                psql,
-                "-Xq",
-                "-h",
-                self.root / "run",
-                "-c",
-                sql,
-                "-c",
-                "vacuum (full, analyze) vectors",
-                "postgres",
-                "kcap",
-            ],
-            env=self.work.env,
-            check=True,
+            [psql, "-Xq", "-h", self.root / "run", *statements, "postgres", "kcap"], env=self.work.env, check=True
         )
         self.set_up("--builtin-embeddings=minilm")
         return {"stand-in": seconds}

@@ -30,6 +30,7 @@ pub(crate) struct State {
     /// One change to the redaction rules at a time.
     redacting: tokio::sync::Mutex<()>,
     scrubbing: tokio::sync::Mutex<()>,
+    dropping_snapshots: tokio::sync::Mutex<()>,
 }
 
 /// Finishes what a restore or a crash left owing, before anything is served.

@@ -19,6 +19,10 @@ pub async fn owe(db: impl PgExecutor<'_>) -> Result<()> {
     Ok(())
 }
 
+pub async fn owed(db: impl PgExecutor<'_>) -> Result<i64> {
+    Ok(sqlx::query_scalar("select scrubs_owed from archive").fetch_one(db).await?)
+}
+
 /// Scrubs now if that is quick, and says whether it has. Either way no search finds what was deleted.
 pub async fn if_quick(app: &App) -> Result<bool> {
     let attempt = async |app: App| -> Result<bool> {
@@ -32,7 +36,7 @@ pub async fn if_quick(app: &App) -> Result<bool> {
 /// Does nothing unless a scrub is owed. What is deleted meanwhile is still owed afterwards.
 pub async fn run(app: App) -> Result<()> {
     let _alone = app.custody.scrubbing.lock().await;
-    let owed: i64 = sqlx::query_scalar("select scrubs_owed from archive").fetch_one(&app.db).await?;
+    let owed = owed(&app.db).await?;
     if owed == 0 {
         return Ok(());
     }
@@ -55,9 +59,9 @@ async fn forget(app: &App) -> Result<()> {
 /// A rewritten table keeps the deleted rows that an older transaction, such as a backup's, can still see.
 async fn outlast_readers(app: &App) -> Result<()> {
     let now: String = sqlx::query_scalar("select pg_current_xact_id()::xid::text").fetch_one(&app.db).await?;
-    let sql =
-        "select exists (select from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()
-                              and greatest(age(backend_xmin), age(backend_xid)) > age($1::xid))";
+    let sql = "select exists (
+                   select from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()
+                     and greatest(age(backend_xmin), age(backend_xid)) > age($1::xid))";
     while sqlx::query_scalar(sql).bind(&now).fetch_one(&app.db).await? {
         sleep(Duration::from_millis(50)).await;
     }

@@ -19,6 +19,7 @@ pub fn folder(root: &Path) -> PathBuf {
 
 /// Deletes those that are old, or may hold a session or a secret that has been removed since.
 pub(crate) async fn drop_stale(app: &App) -> Result<()> {
+    let _alone = app.custody.dropping_snapshots.lock().await;
     let Ok(snapshots) = fs::read_dir(folder(&app.settings.root)) else { return Ok(()) };
     let sql = "select greatest((select max(deleted_at) from tombstones), (select max(swept_at) from redactions))";
     let last_removal: Option<Time> = sqlx::query_scalar(sql).fetch_one(&app.db).await?;

@@ -20,9 +20,10 @@ pub async fn delete(app: &App, id: SessionId) -> Result<Deleted> {
     refuse_subagent(&mut write, &id).await?;
     let session = match super::find_in(write.db(), id.as_str()).await {
         Err(error) if error.status == StatusCode::NOT_FOUND && id.key().len() >= SHORTEST_WHOLE_ID => {
-            bury(&mut write, &id).await?;
+            // If it was deleted just before, its bytes may still be there.
+            let erased = bury(&mut write, &id).await? || scrub::owed(write.db()).await? == 0;
             write.commit().await?;
-            return Ok(Deleted { session_id: id, existed: false, erased: true, copies: Vec::new() });
+            return Ok(Deleted { session_id: id, existed: false, erased, copies: Vec::new() });
         }
         found => found?,
     };
@@ -60,7 +61,8 @@ async fn refuse_subagent(write: &mut Write, id: &SessionId) -> Result<()> {
     Err(ApiError::conflict(format!("{id} is a subagent, so nothing was deleted; delete its session, {session}")))
 }
 
-async fn bury(write: &mut Write, id: &SessionId) -> Result<()> {
-    sqlx::query("insert into tombstones values ($1) on conflict do nothing").bind(id.key()).execute(write.db()).await?;
-    Ok(())
+/// Returns whether it had no tombstone yet.
+async fn bury(write: &mut Write, id: &SessionId) -> Result<bool> {
+    let insert = sqlx::query("insert into tombstones values ($1) on conflict do nothing").bind(id.key());
+    Ok(insert.execute(write.db()).await?.rows_affected() > 0)
 }

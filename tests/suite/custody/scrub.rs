@@ -9,7 +9,7 @@ use crate::{
     ingest::files_holding,
     support::{
         installation::{Installation, eventually},
-        transcripts::{Claude, import},
+        transcripts::{Claude, import, session_id},
     },
 };
 
@@ -34,6 +34,8 @@ fn a_large_archive_is_rewritten_once_it_is_at_rest() {
 
     assert_eq!(kcap.json(&["disable", &session, "--yes", "--json"])["erased"], false);
     assert_eq!(kcap.get(&format!("/api/sessions/search?q={WORD}")).1["total"], 0);
+    assert_eq!(kcap.json(&["disable", &session, "--yes", "--json"])["erased"], false);
+    assert_eq!(kcap.json(&["disable", &session_id(2), "--yes", "--json"])["erased"], true);
     await_erasure(&kcap, WORD);
 }
 
